@@ -90,8 +90,10 @@ class Stack:
         self.name = name
         self._api = account.client("cloudformation")
         self._state = self._describe(name)
-        if self._state and "gpusweep" not in self._state.get("Description", ""):
-            raise Failure(f"the stack {name} is not gpusweep's: choose another name with STACK=NAME")
+        # The description alone would let in a stack made from member.yaml.
+        is_ours = "gpusweep" in self._state.get("Description", "") and "CodeKey" in self.parameters
+        if self._state and not is_ours:
+            raise Failure(f"the stack {name} is not the sweeper's: choose another name with STACK=NAME")
 
     @property
     def status(self) -> str | None:

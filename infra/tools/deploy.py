@@ -79,13 +79,19 @@ def parameters_for(needs: list[Grant]) -> dict[str, str]:
         for condition in conditions
         for key in listed(condition.get("ForAllValues:StringLike", {}).get("aws:TagKeys", []))
     }
-    roles = [each.resource.rsplit("/")[-1] for each in needs if each.action == "sts:AssumeRole"]
+    roles = [each.resource.partition(":role/")[2] for each in needs if each.action == "sts:AssumeRole"]
     return {
         "CheckpointBuckets": ",".join(sorted(buckets)),
         "TagKeys": ",".join(sorted(key.replace(",", "?") for key in keys if not key.startswith("gpusweep:"))),
         "ManyAccounts": "true" if roles else "false",
         **({"MemberRole": roles[0]} if roles else {}),
     }
+
+
+def check_member_role(role: str) -> None:
+    if "/" in role:
+        fix = "take the path out of accounts.role, or give SET=MemberRole=NAME"
+        raise Failure(f"member.yaml makes no role with a path, so the stack cannot use {role}: {fix}")
 
 
 def check_secrets(parameters: dict[str, str], needs: list[Grant], account: Account) -> None:
@@ -99,7 +105,8 @@ def check_secrets(parameters: dict[str, str], needs: list[Grant], account: Accou
             raise Failure(f"the role can read teams' webhooks only under {path}, and not {name}: {fix}")
     for name in filter(None, [*(parameters[secret] for secret in SECRETS), *teams]):
         if not account.has_parameter(name):
-            fix = f"aws ssm put-parameter --name {name} --type SecureString --value file://FILE"
+            where = f"--name {name} --region {account.region}"
+            fix = f"aws ssm put-parameter {where} --type SecureString --value file://FILE"
             raise Failure(f"there is no SSM parameter {name} in {account.region}. Create it: {fix}")
 
 
@@ -118,6 +125,7 @@ def deploy(arguments: argparse.Namespace) -> None:
     needs = check_policy(arguments.gpusweep, policy, account) if policy else []
     parameters = before | (parameters_for(needs) if arguments.policy else {}) | settings
     parameters |= {"Architecture": built_for, "Policy": policy}
+    check_member_role(parameters["MemberRole"])
     check_secrets(parameters, needs, account)
 
     bucket = CodeBucket(account, parameters["CodeBucket"], stack.name)

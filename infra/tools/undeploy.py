@@ -17,7 +17,7 @@ def undeploy(name: str) -> None:
 
     print(f"Deleting {name} from {place}", flush=True)
     stack.delete()
-    print("Deleted." + (f" The store stays: gpusweep undo --state {store} still works." if store else ""))
+    print("Deleted." + (f" The store stays: gpusweep undo ID --state {store} still works." if store else ""))
     if bucket.exists():
         bucket.remove_uploads()
         if bucket.name == CodeBucket(account, None, name).name:

@@ -125,7 +125,7 @@ def test_from_an_empty_account_to_a_dry_run_and_back(world, deployer):
 
     said = deployer.run("undeploy")
 
-    assert deployer.buckets == {published.split("/")[2]} and published in said
+    assert deployer.buckets == {published.split("/")[2]} and f"undo ID --state {published}" in said
     assert deployer.client("lambda").list_functions()["Functions"] == []
     assert "there is no stack gpusweep" in deployer.run("undeploy", code=1)
 
@@ -173,7 +173,7 @@ def test_a_mistake_is_refused_with_its_fix_before_anything_is_made(world, deploy
         (["--policy", misspelt], "rulez"),
         (["--policy", elsewhere], "SlackTeamsPath"),
         (["Aply=true"], "did you mean Apply?"),
-        (["SlackWebhookParameter=/absent"], "aws ssm put-parameter --name /absent"),
+        (["SlackWebhookParameter=/absent"], "aws ssm put-parameter --name /absent --region us-east-1"),
         ([f"SlackWebhookParameter={world.slack.url}"], "the name of an SSM SecureString"),
         (["--zip", misspelt], "make lambda"),
     ]:
@@ -181,6 +181,16 @@ def test_a_mistake_is_refused_with_its_fix_before_anything_is_made(world, deploy
         assert expected in said and world.slack.url not in said
 
     assert deployer.buckets == set()
+
+
+def test_a_member_role_with_a_path_is_refused_unless_another_takes_its_place(world, deployer):
+    policy = world.policy(STOP, accounts={"include": ["organization"], "role": "ops/sweep"})
+
+    said = deployer.deploy("--policy", policy, code=1)
+
+    assert "ops/sweep" in said and "SET=MemberRole=NAME" in said and deployer.buckets == set()
+    deployer.deploy("--policy", policy, "MemberRole=sweep")
+    assert deployer.sent["MemberRole"] == "sweep"
 
 
 def test_a_rollback_fails_the_deployment_and_names_its_cause(deployer):
@@ -219,13 +229,13 @@ def test_a_stack_that_is_not_gpusweeps_is_left_alone(deployer):
     template = {"Resources": {"Queue": {"Type": "AWS::SQS::Queue"}}}
     deployer.client("cloudformation").create_stack(StackName="billing", TemplateBody=json.dumps(template))
 
-    assert "is not gpusweep's" in deployer.deploy("--stack", "billing", code=1)
-    assert "is not gpusweep's" in deployer.run("undeploy", "--stack", "billing", code=1)
+    assert "is not the sweeper's" in deployer.deploy("--stack", "billing", code=1)
+    assert "is not the sweeper's" in deployer.run("undeploy", "--stack", "billing", code=1)
 
     assert len(deployer.client("sqs").list_queues()["QueueUrls"]) == 1
 
 
-def test_the_member_template_makes_its_role(deployer):
+def test_the_member_template_makes_its_role_and_is_never_taken_for_the_sweepers_stack(deployer):
     sweeper = "arn:aws:iam::999999999999:role/sweeper"
 
     deployer.client("cloudformation").create_stack(
@@ -234,6 +244,9 @@ def test_the_member_template_makes_its_role(deployer):
         Parameters=[{"ParameterKey": "SweeperRoleArn", "ParameterValue": sweeper}],
         Capabilities=["CAPABILITY_NAMED_IAM"],
     )
+
+    assert "is not the sweeper's" in deployer.deploy("--stack", "member", code=1)
+    assert "is not the sweeper's" in deployer.run("undeploy", "--stack", "member", code=1)
 
     role = deployer.client("iam").get_role(RoleName="gpusweep-member")["Role"]
     assert [each["Principal"] for each in role["AssumeRolePolicyDocument"]["Statement"]] == [{"AWS": sweeper}]
@@ -254,9 +267,8 @@ def test_the_archives_hold_programs_that_run_and_match_their_checksums(tmp_path)
     [command], [agent], [function] = (out.glob(f"gpusweep-{each}*") for each in ("[0-9]", "agent", "lambda"))
     with tarfile.open(command) as archive:
         modes = {entry.name.split("/", 1)[1]: entry.mode for entry in archive}
-        assert modes["gpusweep"] == 0o755 and {"LICENSE", "infra/template.yaml", "policies/audit.yaml"} < {
-            *modes
-        }
+        assert modes["gpusweep"] == 0o755
+        assert {"LICENSE", "infra/template.yaml", "policies/audit.yaml"} < modes.keys()
     with tarfile.open(agent) as archive:
         assert {"gpusweep-agent", "gpusweep-agent.service", "install.sh"} < {*archive.getnames()}
     with zipfile.ZipFile(function) as archive:
