@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import pytest
-from test_other_spend import add_one_of_each
 
 from harness.checkpoints import Bucket, checkpoint_rule, prune_rule
 from harness.clock import rfc3339
 from harness.endpoint_kinds import DELETE, DELETE_NOW, endpoint_rule, tuned, with_components
 from harness.endpoints import MAIN, variant
-from harness.grants import generated
+from harness.grants import generated, refusals
+from harness.other_spend import add_one_of_each
 from harness.policies import STOP, STOP_NOW, policy_text, rule
 from harness.volumes import Volume, volume_rule
 from harness.workloads import DOWNSIZE_NOW, shape_of, workload
@@ -103,16 +103,6 @@ def store_in_s3(world):
 
 def allow(world, access, *options):
     world.role.policy = generated(world, access, *options)
-
-
-def refusals(world):
-    """But for asking where a bucket is, which S3 answers even as it refuses."""
-    asked = {f"arn:aws:s3:::{call.params['Bucket']}" for call in world.aws.calls("HeadBucket")}
-    return [
-        need
-        for need in world.aws.refusals
-        if (need.action, need.resource in asked) != ("s3:ListBucket", True)
-    ]
 
 
 @pytest.mark.parametrize("prepare", CASES)

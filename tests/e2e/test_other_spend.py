@@ -4,12 +4,10 @@ import json
 
 import pytest
 
-from harness.clock import rfc3339
-from harness.moto_server import ACCOUNT
+from harness.other_spend import add_app, add_cluster, add_notebook, add_one_of_each, add_reservation
 from harness.policies import rule
-from harness.services.deployment import arn
+from harness.tenant import HOME_REGION
 
-HOME = "us-east-1"
 OTHER = {"name": "other-gpus", "resource": "other", "when": "billing"}
 HOURS_A_MONTH = 730
 
@@ -17,80 +15,6 @@ HOURS_A_MONTH = 730
 @pytest.fixture(autouse=True)
 def list_other_spend(world):
     world.policy(OTHER)
-
-
-def add_notebook(world, name="research", type="ml.g5.xlarge", status="InService"):
-    world.aws.sagemaker.notebooks[HOME].append(
-        {
-            "NotebookInstanceName": name,
-            "NotebookInstanceArn": arn(HOME, "notebook-instance", name),
-            "NotebookInstanceStatus": status,
-            "InstanceType": type,
-            "CreationTime": world.clock.ago("40d"),
-            "LastModifiedTime": world.clock.ago("40d"),
-        }
-    )
-
-
-def add_app(world, type="ml.g4dn.xlarge", status="InService", **place):
-    world.aws.sagemaker.apps[HOME].append(
-        {
-            "DomainId": "d-abc123",
-            "AppName": "default",
-            "AppType": "JupyterLab" if "SpaceName" in place else "KernelGateway",
-            "Status": status,
-            "ResourceSpec": {"InstanceType": type},
-            "CreationTime": world.clock.ago("40d"),
-            **place,
-        }
-    )
-
-
-def add_cluster(world, name, *groups):
-    world.aws.sagemaker.clusters[HOME].append(
-        {
-            "ClusterName": name,
-            "ClusterArn": arn(HOME, "cluster", f"{len(world.aws.sagemaker.clusters[HOME]):012}"),
-            "ClusterStatus": "InService",
-            "CreationTime": world.clock.ago("40d"),
-            "InstanceGroups": [
-                {
-                    "InstanceGroupName": f"group{index}",
-                    "InstanceType": type,
-                    "CurrentCount": count,
-                    "TargetCount": 9,
-                }
-                for index, (type, count) in enumerate(groups)
-            ],
-        }
-    )
-
-
-def add_reservation(world, id="cr-0unused", type="g5.xlarge", unused=3, state="active"):
-    world.aws.ec2.unused_reservations.setdefault(HOME, []).append(
-        {
-            "capacityReservationId": id,
-            "ownerId": ACCOUNT,
-            "instanceType": type,
-            "instancePlatform": "Linux/UNIX",
-            "availabilityZone": f"{HOME}a",
-            "totalInstanceCount": 4,
-            "availableInstanceCount": unused,
-            "state": state,
-            "reservationType": "default",
-            "createDate": rfc3339(world.clock.ago("40d")),
-            "startDate": rfc3339(world.clock.ago("40d")),
-        }
-    )
-
-
-def add_one_of_each(world):
-    """Gives the hourly cost of each, by a part of its id."""
-    add_notebook(world)
-    add_app(world, SpaceName="vision")
-    add_cluster(world, "pretrain", ("ml.p4d.24xlarge", 2), ("ml.g5.xlarge", 1))
-    add_reservation(world)
-    return {"research": 1.408, "vision": 0.7364, "pretrain": 2 * 25.251286 + 1.408, "cr-0unused": 3 * 1.006}
 
 
 def named(report, part):
@@ -134,8 +58,8 @@ def test_every_page_is_read_and_apps_of_one_name_are_told_apart(world):
         add_app(world, SpaceName=f"space{number}")
         add_app(world, UserProfileName=f"user{number}")
         add_cluster(world, f"cluster{number}", ("ml.g5.xlarge", 1))
-    world.aws.sagemaker.pages.size = 2
-    world.aws.sagemaker.pages.empty_first_page = True
+    world.aws.other_compute.pages.size = 2
+    world.aws.other_compute.pages.empty_first_page = True
 
     assert len(world.sweep().ids()) == 12
 
@@ -175,7 +99,7 @@ def test_a_flexible_instance_group_costs_the_sum_of_its_types(world):
         {"InstanceType": "ml.g5.xlarge", "CurrentCount": 2},
         {"InstanceType": "ml.g6.xlarge", "CurrentCount": 1},
     ]
-    [cluster] = world.aws.sagemaker.clusters[HOME]
+    [cluster] = world.aws.other_compute.clusters[HOME_REGION]
     cluster["InstanceGroups"] = [
         {"InstanceGroupName": "any", "CurrentCount": 3, "InstanceTypeDetails": nodes}
     ]

@@ -7,6 +7,7 @@ import pytest
 from harness.checkpoints import Bucket, checkpoint_rule, prune_rule
 from harness.endpoint_kinds import DELETE, tuned
 from harness.endpoints import variant
+from harness.grants import refusals
 from harness.iam.identities import Role
 from harness.moto_server import ACCOUNT
 from harness.policies import STOP, STOP_NOW, policy_text, rule
@@ -17,13 +18,6 @@ from harness.volumes import Volume, volume_rule
 from harness.workloads import DOWNSIZE_NOW, SMALL, oversized_rule, shape_of, workload
 
 MEMBER = "222222222222"
-
-
-def refusals(world):
-    """Less HeadBucket's: S3 names a bucket's region even when it refuses."""
-    return [
-        each for each in world.aws.refusals if each.action != "s3:ListBucket" or "s3:prefix" in each.context
-    ]
 
 
 def join(world, role="MemberRole", **parameters):

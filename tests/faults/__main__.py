@@ -17,6 +17,9 @@ from .deeds import deeds
 from .record import Record
 from .scenario import play
 
+# Held against the total while a scenario is being played, so that the last ones do not overshoot it by much.
+_USUAL_RUNS = 10
+
 
 class Campaign:
     def __init__(self, seeds: Iterable[int], runs: float, verbose: bool) -> None:
@@ -76,10 +79,6 @@ class Campaign:
 
     def _count(self, heading: str, items: Iterable[str]) -> None:
         self.tally.setdefault(heading, Counter()).update(items)
-
-
-# Held against the total while a scenario is being played, so that the last ones do not overshoot it by much.
-_USUAL_RUNS = 10
 
 
 def _story(record: Record) -> Iterator[str]:

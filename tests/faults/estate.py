@@ -9,7 +9,7 @@ from typing import Any
 
 from harness.services.auto_scaling import VARIANT_COUNT
 from harness.services.bucket import Contents, Version
-from harness.services.ebs import Disk
+from harness.services.disk import Disk
 from harness.services.series import Interval, Series
 
 from .account import MODEL, REGION, Account

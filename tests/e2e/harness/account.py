@@ -12,6 +12,7 @@ from .services.cloudwatch import CloudWatch
 from .services.ebs import Ebs
 from .services.ec2_resizing import ResizingEc2
 from .services.kms import Kms
+from .services.other_compute import OtherCompute
 from .services.sagemaker import SageMaker
 from .services.service import JsonService, Service
 from .services.training_jobs import TrainingJobs
@@ -28,6 +29,7 @@ class Account:
         self.cloudwatch = CloudWatch(moto, clock)
         self.sagemaker = SageMaker(moto, clock)
         self.ebs = Ebs(self.ec2)
+        self.other_compute = OtherCompute(moto, clock)
         self.training_jobs = TrainingJobs(moto, clock)
         # By the name in a request's signature.
         self.services: dict[str, Service] = {
@@ -39,7 +41,7 @@ class Account:
             "ssm": JsonService(moto, clock),
         }
         # Each serves the calls that it `claims` of a service above.
-        self.parts: list[Service] = [self.ebs, self.training_jobs]
+        self.parts: list[Service] = [self.ebs, self.other_compute, self.training_jobs]
         self._log = log
 
     def calls(self, action: str | None = None, *, mentioning: str | None = None) -> list[Call]:

@@ -10,7 +10,8 @@ from .host_root import HostRoot
 from .imds import Imds
 from .nvml import Driver
 from .processes import Process, Result
-from .world import HOME_REGION, World
+from .tenant import HOME_REGION
+from .world import World
 
 INSTANCE_ID = "i-0123456789abcdef0"
 IMDS_INSTANCE_ID, IMDS_REGION = "i-0fedcba9876543210", "eu-west-1"

@@ -5,7 +5,7 @@ PUE = 1.135
 GRID = {"us-east-1": 0.379069, "us-west-2": 0.322167, "eu-west-1": 0.2786, "eu-north-1": 0.0088}  # kg a kWh.
 
 # Watts at rest and at full use.
-VCPU, T4, A10G = (0.74, 3.5), (8, 71), (18, 153)
+VCPU, A10G = (0.74, 3.5), (18, 153)
 RAM_WATTS_A_GB = 0.392
 SSD_WATTS_A_TB, HDD_WATTS_A_TB = 1.2, 0.65
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .aws import Aws
+from .account import Account
 from .moto_server import ACCOUNT
 from .services.auto_scaling import VARIANT_COUNT
 from .services.deployment import Deployment, arn, variants_of
@@ -36,7 +36,7 @@ def serverless_variant(name: str = MAIN) -> Document:
 
 
 class Endpoint:
-    def __init__(self, aws: Aws, client: Callable[[str], Any], deployment: Deployment) -> None:
+    def __init__(self, aws: Account, client: Callable[[str], Any], deployment: Deployment) -> None:
         self.id = deployment.name
         self.arn = deployment.arn
         self._aws = aws
@@ -164,7 +164,7 @@ class Endpoint:
 
 
 def deploy(
-    aws: Aws,
+    aws: Account,
     client: Callable[[str], Any],
     *variants: Document,
     name: str | None = None,
@@ -198,7 +198,7 @@ def deploy(
     return endpoint
 
 
-def _publish_idleness(aws: Aws, endpoint: Endpoint, variant: Document) -> None:
+def _publish_idleness(aws: Account, endpoint: Endpoint, variant: Document) -> None:
     name = variant["VariantName"]
     if "ServerlessConfig" in variant:
         return

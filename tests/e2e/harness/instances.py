@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from .aws import Aws
+from .account import Account
 from .publishers import CLOUDWATCH_AGENT, Host, Publisher
 from .services.series import Series
 
@@ -30,7 +30,7 @@ class Gpu:
 
 
 class Instance:
-    def __init__(self, aws: Aws, ec2: Any, described: dict[str, Any]) -> None:
+    def __init__(self, aws: Account, ec2: Any, described: dict[str, Any]) -> None:
         self.id: str = described["InstanceId"]
         self.machine = aws.ec2.machines[self.id]
         self.gpus: list[Gpu] = []
@@ -69,18 +69,14 @@ class Instance:
         gpus = []
         for index, value in enumerate(percent if isinstance(percent, Sequence) else [percent] * count):
             dimensions = publisher.dimensions(self.host, index)
+            usual = {"utilization": value, "power": _IDLE_WATTS, "memory": 0, "video": 0}
             series = {
-                kind: self.metric(publisher.namespace, name, dimensions, interval=publisher.interval).set(
-                    usual
-                )
-                for kind, usual in {
-                    "utilization": value,
-                    "power": _IDLE_WATTS,
-                    "memory": 0,
-                    "video": 0,
-                }.items()
+                kind: self.metric(publisher.namespace, name, dimensions, interval=publisher.interval)
+                for kind in usual
                 if (name := getattr(publisher, kind))
             }
+            for kind, each in series.items():
+                each.set(usual[kind])
             gpus.append(Gpu(series.pop("utilization"), series))
         self.gpus += gpus
         return gpus
@@ -130,7 +126,7 @@ class Instance:
 
 
 def launch(
-    aws: Aws,
+    aws: Account,
     ec2: Any,
     count: int,
     type: str = PLAIN_TYPE,

@@ -9,7 +9,7 @@ from .slack_api import WebApi
 from .slack_blocks import Message
 from .slack_channel import SECRET, Channel
 
-__all__ = ["SECRET", "Message", "Slack"]
+__all__ = ["SECRET", "Slack"]
 
 
 class Slack(Channel):

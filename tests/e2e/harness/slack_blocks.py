@@ -29,7 +29,8 @@ class Message:
 
     def buttons(self, id: str) -> dict[str, dict[str, Any]]:
         """By `action_id`, the buttons that a reader sees under the section about a resource."""
-        found, is_under_it = {}, False
+        found: dict[str, dict[str, Any]] = {}
+        is_under_it = False
         for block in self.payload.get("blocks", []):
             if block["type"] == "section":
                 is_under_it = id in Message({"blocks": [block]}).text

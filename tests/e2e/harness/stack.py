@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from cfnlint.decode import cfn_yaml
+from cfnlint.decode import cfn_yaml  # type: ignore[import-untyped]
 
 from .iam.policy import Policy, listed
 from .moto_server import ACCOUNT
@@ -16,7 +16,7 @@ from .stores import S3Store
 TEMPLATE = REPOSITORY / "infra/template.yaml"
 MEMBER_TEMPLATE = REPOSITORY / "infra/member.yaml"
 
-_FUNCTIONS = {
+_FUNCTIONS: dict[str, Any] = {
     "Fn::And": lambda *values: all(values),
     "Fn::Equals": lambda a, b: a == b,
     "Fn::Join": lambda glue, parts: glue.join(parts),
@@ -29,7 +29,7 @@ _FUNCTIONS = {
 
 @cache
 def load(path: Path = TEMPLATE) -> dict[str, Any]:
-    return json.loads(json.dumps(cfn_yaml.load(str(path))))
+    return dict(json.loads(json.dumps(cfn_yaml.load(str(path)))))
 
 
 class Stack:
@@ -61,10 +61,10 @@ class Stack:
         self.outputs = self._evaluate(self._present(template.get("Outputs", {})))
 
     def __getitem__(self, name: str) -> dict[str, Any]:
-        return self.resources[name]["Properties"]
+        return dict(self.resources[name]["Properties"])
 
     def holds(self, condition: str) -> bool:
-        return self._evaluate(self._conditions[condition])
+        return bool(self._evaluate(self._conditions[condition]))
 
     def of_type(self, kind: str) -> list[dict[str, Any]]:
         return [each["Properties"] for each in self.resources.values() if each["Type"] == kind]
@@ -74,7 +74,7 @@ class Stack:
         return [json.loads(each["Target"]["Input"]) for each in self.of_type("AWS::Scheduler::Schedule")]
 
     def variables(self, function: str = "Function") -> dict[str, str]:
-        return self[function]["Environment"]["Variables"]
+        return dict(self[function]["Environment"]["Variables"])
 
     def inline_policies(self, role: str) -> list[dict[str, Any]]:
         attached = [each for each in self.of_type("AWS::IAM::Policy") if f"<{role}>" in each["Roles"]]

@@ -56,16 +56,14 @@ class StateMachine:
                 return {"Payload": self._invoke(payload), "StatusCode": 200}
             except TaskFailed as failure:
                 retries += 1
-                if not (retrier := _handler(state, "Retry", failure)) or retries > retrier.get(
-                    "MaxAttempts", 3
-                ):
+                retrier = _handler(state, "Retry", failure)
+                if not retrier or retries > retrier.get("MaxAttempts", 3):
                     raise
 
     def _map(self, state: State, data: Any) -> Any:
         reader = state["ItemReader"]
-        assert reader["Resource"].endswith(":s3:getObject") and reader["ReaderConfig"] == {
-            "InputType": "JSON"
-        }
+        assert reader["Resource"].endswith(":s3:getObject")
+        assert reader["ReaderConfig"] == {"InputType": "JSON"}
         where = _filled(reader["Parameters"], data)
         items = json.loads(self._read(where["Bucket"], where["Key"]))
         assert isinstance(items, list)

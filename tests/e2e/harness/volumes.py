@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from .policies import Rule, rule
-from .services.ebs import Disk, Snapshot
+from .services.disk import Disk, Snapshot
 from .world import World
 
 _IO_METRICS = ("VolumeReadOps", "VolumeWriteOps", "VolumeReadBytes", "VolumeWriteBytes")

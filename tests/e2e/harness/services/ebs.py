@@ -2,20 +2,20 @@
 
 import math
 import uuid
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 from urllib.parse import urlencode
 from xml.etree.ElementTree import Element
 
 from ..calls import AwsError, Call
-from ..clock import rfc3339
 from ..loopback import Reply
 from ..moto_server import ACCOUNT
-from .ec2 import MAX_TAGS, Ec2
-from .ec2_wire import filters, members, parse_xml, put, xml_reply
+from .disk import Disk, Snapshot
+from .ec2 import Ec2
+from .ec2_tags import with_tags
+from .ec2_wire import filters, members, parse_xml, put, require, xml_reply
 from .paging import Pager
-from .series import Interval
 from .service import QueryService
 
 SECONDS_BETWEEN_SNAPSHOTS = 15
@@ -32,98 +32,6 @@ _FILTER_PATHS = {
     "tag-key": "tagSet/item/key",
     "volume-id": "volumeId",
 }
-
-
-def _new_id(kind: str) -> str:
-    return f"{kind}-{uuid.uuid4().hex[:17]}"
-
-
-@dataclass
-class Disk:
-    zone: str
-    created: float
-    type: str = "gp3"
-    size: int = 500
-    iops: int | None = None
-    throughput: int | None = None
-    kms_key: str | None = None
-    multi_attach: bool = False
-    tags: dict[str, str] = field(default_factory=dict)
-    state: str = "available"
-    instance: str | None = None
-    source: str | None = None  # The snapshot that it was made from.
-    attached: list[Interval] = field(default_factory=list)  # Its metrics flow only then.
-    data: str = field(default_factory=lambda: uuid.uuid4().hex)  # Stands for its contents.
-    id: str = field(default_factory=lambda: _new_id("vol"))
-
-    def __post_init__(self) -> None:
-        # EC2 reports IOPS for gp2, though it refuses to be told them.
-        self.iops = self.iops or {"gp3": 3000, "gp2": min(max(3 * self.size, 100), 16_000)}.get(self.type)
-        self.throughput = self.throughput or {"gp3": 125}.get(self.type)
-
-    @property
-    def region(self) -> str:
-        return self.zone[:-1]
-
-    def describe(self) -> dict[str, Any]:
-        attachments = [
-            {
-                "volumeId": self.id,
-                "instanceId": self.instance,
-                "status": "attached",
-                "attachTime": rfc3339(at),
-            }
-            for at, until in self.attached
-            if until == math.inf
-        ]
-        return {
-            "volumeId": self.id,
-            "availabilityZone": self.zone,
-            "createTime": rfc3339(self.created),
-            "status": self.state,
-            "volumeType": self.type,
-            "size": self.size,
-            "iops": self.iops,
-            "throughput": self.throughput,
-            "encrypted": bool(self.kms_key),
-            "kmsKeyId": self.kms_key,
-            "multiAttachEnabled": self.multi_attach,
-            "snapshotId": self.source or "",
-            "attachmentSet": attachments,
-            "tagSet": _tag_set(self.tags),
-        }
-
-
-@dataclass
-class Snapshot:
-    of: Disk  # As it was when the snapshot began.
-    started: float
-    tags: dict[str, str] = field(default_factory=dict)
-    state: str = "completed"
-    description: str = ""
-    owner: str = ACCOUNT  # Another account's is public.
-    image: str | None = None  # An AMI that is registered on it.
-    id: str = field(default_factory=lambda: _new_id("snap"))
-
-    @property
-    def region(self) -> str:
-        return self.of.region
-
-    def describe(self) -> dict[str, Any]:
-        return {
-            "snapshotId": self.id,
-            "volumeId": self.of.id,
-            "status": self.state,
-            "startTime": rfc3339(self.started),
-            "progress": "100%" if self.state == "completed" else "40%",
-            "ownerId": self.owner,
-            "description": self.description,
-            "volumeSize": self.of.size,
-            "encrypted": bool(self.of.kms_key),
-            "kmsKeyId": self.of.kms_key,
-            "storageTier": "standard",
-            "tagSet": _tag_set(self.tags),
-        }
 
 
 class Ebs(QueryService):
@@ -173,7 +81,7 @@ class Ebs(QueryService):
         if now - max(earlier, default=-math.inf) < SECONDS_BETWEEN_SNAPSHOTS:
             raise AwsError("SnapshotCreationPerVolumeRateExceeded", "Use an increasing sleep interval.")
         description = call.params.get("Description", "")
-        _require(len(description) <= 255 and description.isascii(), "The description is not valid")
+        require(len(description) <= 255 and description.isascii(), "The description is not valid")
         tags = _tags_at_creation(call, "snapshot")
         snapshot = Snapshot(replace(disk), now, tags, self.new_snapshot_state, description)
         self.snapshots[snapshot.id] = snapshot
@@ -199,7 +107,7 @@ class Ebs(QueryService):
 
     def create_volume(self, call: Call) -> Reply:
         token = call.params.get("ClientToken") or uuid.uuid4().hex
-        _require(len(token) <= 64 and token.isascii(), "A client token is up to 64 ASCII characters")
+        require(len(token) <= 64 and token.isascii(), "A client token is up to 64 ASCII characters")
         if token not in self._by_token:
             disk = self._new_disk(call)
             self.disks[disk.id] = disk
@@ -211,7 +119,7 @@ class Ebs(QueryService):
 
     def create_tags(self, call: Call) -> Reply:
         for resource in self._tagged(call):
-            resource.tags = _with_tags(resource.tags, call, "Tag")
+            resource.tags = with_tags(resource.tags, call, "Tag")
         return xml_reply(call, {"return": True})
 
     def delete_tags(self, call: Call) -> Reply:
@@ -223,7 +131,7 @@ class Ebs(QueryService):
     def _new_disk(self, call: Call) -> Disk:
         params = call.params
         type, zone = params.get("VolumeType", "gp2"), params.get("AvailabilityZone", "")
-        _require(zone[:-1] == call.region, f"The zone '{zone}' is not in this region")
+        require(zone[:-1] == call.region, f"The zone '{zone}' is not in this region")
         for name, allowed in {
             "Iops": ("gp3", "io1", "io2"),
             "Throughput": ("gp3",),
@@ -231,7 +139,7 @@ class Ebs(QueryService):
         }.items():
             if params.get(name, "false") != "false" and type not in allowed:
                 raise AwsError("InvalidParameterCombination", f"{name} is not supported for {type} volumes.")
-        _require("Iops" in params or not type.startswith("io"), f"Iops must be given for {type} volumes")
+        require("Iops" in params or not type.startswith("io"), f"Iops must be given for {type} volumes")
         if "KmsKeyId" in params and params.get("Encrypted") != "true":
             raise AwsError("InvalidParameterDependency", "KmsKeyId requires Encrypted to be true")
 
@@ -241,8 +149,8 @@ class Ebs(QueryService):
             if snapshot.state != "completed":
                 raise AwsError("IncorrectState", f"Snapshot is in invalid state - {snapshot.state}")
             disk = snapshot.of
-            _require(int(params.get("Size", disk.size)) >= disk.size, "It is smaller than its snapshot")
-            _require(not disk.kms_key or params.get("Encrypted") != "false", "Its snapshot is encrypted")
+            require(int(params.get("Size", disk.size)) >= disk.size, "It is smaller than its snapshot")
+            require(not disk.kms_key or params.get("Encrypted") != "false", "Its snapshot is encrypted")
         return Disk(
             zone,
             self.clock.now(),
@@ -263,7 +171,7 @@ class Ebs(QueryService):
         asked = int(call.params["MaxResults"]) if "MaxResults" in call.params else None
         if ids and asked is not None:
             raise AwsError("InvalidParameterCombination", f"{name}Set cannot be used with maxResults")
-        _require(asked is None or asked >= 5, "maxResults must be at least 5")
+        require(asked is None or asked >= 5, "maxResults must be at least 5")
         for id in set(ids) - {item.findtext(f"{name}Id") for item in items}:
             raise AwsError(f"Invalid{kind}.NotFound", f"The {name} '{id}' does not exist.")
         wanted = filters(call.params) | ({f"{name}-id": ids} if ids else {})
@@ -298,29 +206,10 @@ def _passes(item: Element, name: str, patterns: list[str]) -> bool:
     return any(fnmatchcase(value, pattern) for value in values for pattern in patterns)
 
 
-def _tag_set(tags: dict[str, str]) -> list[dict[str, str]] | None:
-    return [{"key": key, "value": value} for key, value in tags.items()] or None
-
-
 def _tags_at_creation(call: Call, kind: str) -> dict[str, str]:
     if "TagSpecification.1.ResourceType" not in call.params:
         return {}
-    _require(call.params["TagSpecification.1.ResourceType"] == kind, "That resource type cannot be tagged")
-    tags = _with_tags({}, call, "TagSpecification.1.Tag")
-    _require(bool(tags), "Tag specification must have at least one tag")
+    require(call.params["TagSpecification.1.ResourceType"] == kind, "That resource type cannot be tagged")
+    tags = with_tags({}, call, "TagSpecification.1.Tag")
+    require(bool(tags), "Tag specification must have at least one tag")
     return tags
-
-
-def _with_tags(present: dict[str, str], call: Call, parameter: str) -> dict[str, str]:
-    keys = members(call.params, parameter, ".Key")
-    added = {key: call.params.get(f"{parameter}.{place}.Value", "") for place, key in enumerate(keys, 1)}
-    _require(not any(key.lower().startswith("aws:") for key in added), "Tag keys with 'aws:' are reserved")
-    _require(all(len(key) <= 128 and len(added[key]) <= 256 for key in added), "A tag is too long")
-    if sum(not key.startswith("aws:") for key in present | added) > MAX_TAGS:
-        raise AwsError("TagLimitExceeded", "The maximum number of Tags for a resource has been reached.")
-    return present | added
-
-
-def _require(holds: bool, message: str) -> None:
-    if not holds:
-        raise AwsError("InvalidParameterValue", message)

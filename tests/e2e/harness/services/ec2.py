@@ -12,13 +12,13 @@ from ..calls import AwsError, Call
 from ..clock import Clock
 from ..loopback import Reply
 from ..moto_server import ACCOUNT, MotoServer
-from .ec2_wire import filter_fields, filters, members, parse_xml, put, xml_reply
+from .ec2_tags import with_tags
+from .ec2_wire import filter_fields, filters, members, parse_xml, put, require, xml_reply
 from .machine import Machine
 from .paging import Pager
 from .service import QueryService
 from .spot_prices import SpotPrices
 
-MAX_TAGS = 50
 MAX_FILTER_VALUES = 200
 MAX_TYPES = 100
 
@@ -69,8 +69,7 @@ class Ec2(QueryService):
         asked = int(call.params["MaxResults"]) if "MaxResults" in call.params else None
         if asked is not None and self._named(call, "InstanceId"):
             raise AwsError("InvalidParameterCombination", "instancesSet cannot be used with maxResults")
-        if asked is not None and not 5 <= asked <= 1000:
-            raise AwsError("InvalidParameterValue", "maxResults must be from 5 to 1000")
+        require(asked is None or 5 <= asked <= 1000, "maxResults must be from 5 to 1000")
         page, token = self.pages.page(lambda: self._instances(call), call.params.get("NextToken"), asked)
         reservations = [
             {"reservationId": id, "ownerId": ACCOUNT, "instancesSet": [instance for _, instance in launched]}
@@ -79,8 +78,7 @@ class Ec2(QueryService):
         return xml_reply(call, {"reservationSet": reservations, "nextToken": token})
 
     def describe_instance_types(self, call: Call) -> Reply:
-        if len(members(call.params, "InstanceType")) > MAX_TYPES:
-            raise AwsError("InvalidParameterValue", f"At most {MAX_TYPES} instance types")
+        require(len(members(call.params, "InstanceType")) <= MAX_TYPES, f"At most {MAX_TYPES} instance types")
         return self.forward(call)
 
     def describe_spot_instance_requests(self, call: Call) -> Reply:
@@ -129,19 +127,10 @@ class Ec2(QueryService):
         return self._change_power(call, Machine.power_off, refused_in=set())
 
     def create_tags(self, call: Call) -> Reply:
-        keys, values = members(call.params, "Tag", ".Key"), members(call.params, "Tag", ".Value")
-        if any(key.lower().startswith("aws:") for key in keys):
-            raise AwsError(
-                "InvalidParameterValue", "Tag keys starting with 'aws:' are reserved for internal use"
-            )
-        if any(len(key) > 128 for key in keys) or any(len(value) > 256 for value in values):
-            raise AwsError("InvalidParameterValue", "A tag exceeds the maximum length")
+        with_tags({}, call, "Tag")  # A tag can be illegal whatever it is put on.
         for machine in self._named(call, "ResourceId"):
-            present = {key.text for key in self._describe(call, machine).findall("tagSet/item/key")}
-            if len((present - set(machine.aws_tags)) | set(keys)) > MAX_TAGS:
-                raise AwsError(
-                    "TagLimitExceeded", "The maximum number of Tags for a resource has been reached."
-                )
+            tags = self._describe(call, machine).findall("tagSet/item")
+            with_tags({tag.findtext("key", ""): tag.findtext("value", "") for tag in tags}, call, "Tag")
         return self.forward(call)
 
     def _change_power(

@@ -4,7 +4,7 @@ from itertools import count, takewhile
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
-from ..calls import Call
+from ..calls import AwsError, Call
 from ..loopback import Reply
 
 _NAMESPACE = "http://ec2.amazonaws.com/doc/2016-11-15"
@@ -27,6 +27,11 @@ def filter_fields(wanted: dict[str, list[str]]) -> dict[str, str]:
         fields[f"Filter.{index}.Name"] = name
         fields |= {f"Filter.{index}.Value.{place}": value for place, value in enumerate(values, 1)}
     return fields
+
+
+def require(holds: bool, message: str) -> None:
+    if not holds:
+        raise AwsError("InvalidParameterValue", message)
 
 
 def parse_xml(reply: Reply) -> Element:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-import botocore.session
+import botocore.session  # type: ignore[import-untyped]
 
 from ..calls import AwsError, Call
 from ..loopback import Reply
@@ -38,7 +38,7 @@ class ModelledService(JsonService):
 
     def serve(self, call: Call) -> Reply:
         # What a test sets up in moto is moto's to check.
-        if not call.by_owner or hasattr(self, re.sub(r"(?<!^)(?=[A-Z])", "_", call.action).lower()):
+        if not call.by_owner or self.own_method(call):
             problems = list(_violations(self._operation(call).input_shape, call.params, call.action))
             require(not problems, "; ".join(problems))
         return super().serve(call)

@@ -1,4 +1,4 @@
-"""SageMaker's endpoints, tags and listings. Models, model packages and training jobs are moto's."""
+"""SageMaker's endpoints, with their configs, components and tags. Models and model packages are moto's."""
 
 import time
 from collections import defaultdict
@@ -33,11 +33,8 @@ class SageMaker(ModelledService):
         self.endpoints: dict[tuple[str, str], Deployment] = {}  # By region and name, as are `configs`.
         self.configs: dict[tuple[str, str], Document] = {}
         self.tags: dict[str, dict[str, str]] = {}  # By ARN.
-        # By region, as their Describe calls give them.
+        # By region, as DescribeInferenceComponent gives them.
         self.components: dict[str, list[Document]] = defaultdict(list)
-        self.notebooks: dict[str, list[Document]] = defaultdict(list)
-        self.apps: dict[str, list[Document]] = defaultdict(list)
-        self.clusters: dict[str, list[Document]] = defaultdict(list)
 
         self.pages: Pager[Document] = Pager(100)
         self.tag_pages: Pager[Document] = Pager(100)
@@ -218,7 +215,7 @@ class SageMaker(ModelledService):
             tags.pop(key, None)
         return self.answer(call)
 
-    # What tests put in place, and the binaries only read
+    # Components, which tests put in place
 
     def list_inference_components(self, call: Call) -> Reply:
         found = matching(
@@ -233,38 +230,6 @@ class SageMaker(ModelledService):
     def describe_inference_component(self, call: Call) -> Reply:
         found = matching(call, self.components[call.region], InferenceComponentName="InferenceComponentName")
         require(found, "Could not find inference component")
-        return self.answer(call, **found[0])
-
-    def list_notebook_instances(self, call: Call) -> Reply:
-        found = matching(call, self.notebooks[call.region], StatusEquals="NotebookInstanceStatus")
-        return self.page(call, self.pages, DEFAULT_PAGE, "NotebookInstances", found)
-
-    def list_apps(self, call: Call) -> Reply:
-        listed = [{name: app[name] for name in app.keys() - {"AppArn"}} for app in self.apps[call.region]]
-        return self.page(call, self.pages, DEFAULT_PAGE, "Apps", matching(call, listed))
-
-    def describe_app(self, call: Call) -> Reply:
-        require(("SpaceName" in call.params) != ("UserProfileName" in call.params), "Name a space or a user")
-        return self._describe(
-            call, matching(call, self.apps[call.region], **{key: key for key in call.params})
-        )
-
-    def list_clusters(self, call: Call) -> Reply:
-        listed = [
-            {name: cluster[name] for name in cluster.keys() - {"InstanceGroups"}}
-            for cluster in self.clusters[call.region]
-        ]
-        return self.page(call, self.pages, DEFAULT_PAGE, "ClusterSummaries", matching(call, listed))
-
-    def describe_cluster(self, call: Call) -> Reply:
-        name, clusters = call.params["ClusterName"], self.clusters[call.region]
-        return self._describe(
-            call, [each for each in clusters if name in (each["ClusterName"], each["ClusterArn"])]
-        )
-
-    def _describe(self, call: Call, found: list[Document]) -> Reply:
-        if not found:
-            raise AwsError("ResourceNotFound", "The resource does not exist")
         return self.answer(call, **found[0])
 
     def _begin(self, call: Call, endpoint: Deployment, status: str, finish: Callable[[], None]) -> Reply:

@@ -3,6 +3,7 @@
 import json
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import parse_qsl
 from xml.sax.saxutils import escape
@@ -35,9 +36,10 @@ class Service(ABC):
         return False
 
     def serve(self, call: Call) -> Reply:
-        method = re.sub(r"(?<!^)(?=[A-Z])", "_", call.action).lower()
-        reply: Reply = getattr(self, method, self.forward)(call)
-        return reply
+        return (self.own_method(call) or self.forward)(call)
+
+    def own_method(self, call: Call) -> Callable[[Call], Reply] | None:
+        return getattr(self, re.sub(r"(?<!^)(?=[A-Z])", "_", call.action).lower(), None)
 
     def forward(self, call: Call) -> Reply:
         return self.moto.send(call.request)
