@@ -1,14 +1,8 @@
 """The SageMaker and auto scaling stand-ins keep AWS's rules."""
 
-import pytest
-from botocore.exceptions import ClientError
-
 from harness.endpoints import MAIN, ROLE, variant
-from harness.moto_server import boto_client
 
-
-def refused(text):
-    return pytest.raises(ClientError, match=text)
+from .calling import as_the_binaries, refused_saying
 
 
 def test_endpoints_are_listed_ten_to_a_page_unless_more_are_asked_for(world):
@@ -18,14 +12,14 @@ def test_endpoints_are_listed_ten_to_a_page_unless_more_are_asked_for(world):
 
     assert len(sagemaker.list_endpoints()["Endpoints"]) == 10
     assert len(sagemaker.list_endpoints(MaxResults=100)["Endpoints"]) == 11
-    with refused("MaxResults"):
+    with refused_saying("MaxResults"):
         sagemaker.list_endpoints(MaxResults=101)
 
 
 def test_tags_follow_sagemakers_rules(world):
     endpoint, sagemaker = world.endpoint(), world.client("sagemaker")
 
-    with refused("MaxResults"):
+    with refused_saying("MaxResults"):
         sagemaker.list_tags(ResourceArn=endpoint.arn, MaxResults=49)
     for key, value in [
         ("aws:mine", "x"),
@@ -34,7 +28,7 @@ def test_tags_follow_sagemakers_rules(world):
         ("note", "$1"),
         ("note", "x" * 257),
     ]:
-        with refused("ValidationException"):
+        with refused_saying("ValidationException"):
             sagemaker.add_tags(ResourceArn=endpoint.arn, Tags=[{"Key": key, "Value": value}])
     sagemaker.add_tags(ResourceArn=endpoint.arn, Tags=[{"Key": "note", "Value": "Zoë: 1+1=2 @ a/b"}])
     assert list(endpoint.tags) == ["note"]
@@ -48,9 +42,9 @@ def test_an_endpoint_in_transition_refuses_every_change(world):
         EndpointName=endpoint.id, DesiredWeightsAndCapacities=grow
     )
 
-    with refused("Cannot update in-progress endpoint"):
+    with refused_saying("Cannot update in-progress endpoint"):
         endpoint.delete()
-    with refused("not in service"):
+    with refused_saying("not in service"):
         endpoint.auto_scale()
     world.aws.sagemaker.settle()
 
@@ -66,7 +60,7 @@ def test_deletion_drops_scaling_and_is_refused_while_there_are_components(world)
     scaled.delete()
 
     assert (scaled.status, scaled.scaling) == ("gone", {})
-    with refused("inference components"):
+    with refused_saying("inference components"):
         hosting.delete()
 
 
@@ -77,7 +71,7 @@ def test_a_change_of_type_needs_scaling_removed_and_resets_counts(world):
         EndpointConfigName="new", ProductionVariants=[variant(type="ml.g6.xlarge")]
     )
 
-    with refused("deregistered"):
+    with refused_saying("deregistered"):
         sagemaker.update_endpoint(EndpointName=endpoint.id, EndpointConfigName="new")
     world.client("application-autoscaling").deregister_scalable_target(**target)
     assert endpoint.deployment.counts == {MAIN: 3}
@@ -88,8 +82,8 @@ def test_a_change_of_type_needs_scaling_removed_and_resets_counts(world):
 
 def test_calls_beyond_the_rate_are_throttled(world):
     world.aws.sagemaker.calls_per_second = 1
-    sagemaker = boto_client(world.env["AWS_ENDPOINT_URL"], "sagemaker", "us-east-1", "AKIAGPUSWEEP")
+    sagemaker = as_the_binaries(world, "sagemaker")
 
-    with refused("Rate exceeded"):
+    with refused_saying("Rate exceeded"):
         for _ in range(20):
             sagemaker.list_endpoints()

@@ -2,11 +2,12 @@
 
 import boto3
 import pytest
-from botocore.exceptions import ClientError
 
 from harness.iam.coverage import IMPLIED, problems
 from harness.iam.policy import Need, Policy
-from harness.moto_server import ACCOUNT, boto_client
+from harness.moto_server import ACCOUNT
+
+from .calling import as_the_binaries, refused
 
 BOX = f"arn:aws:ec2:us-east-1:{ACCOUNT}:instance/i-1"
 MEMBER = "222222222222"
@@ -18,14 +19,6 @@ def statement(action="ec2:StopInstances", resource="*", effect="Allow", **condit
 
 def policy(*statements):
     return Policy({"Version": "2012-10-17", "Statement": list(statements)})
-
-
-def as_the_binaries(world, service):
-    return boto_client(world.env["AWS_ENDPOINT_URL"], service, "us-east-1", "AKIAGPUSWEEP")
-
-
-def refused(code):
-    return pytest.raises(ClientError, match=rf"\({code}\)")
 
 
 @pytest.mark.parametrize(
