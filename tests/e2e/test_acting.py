@@ -53,13 +53,15 @@ def test_apply_does_exactly_what_the_dry_run_planned(world):
 def test_one_instance_that_vanishes_or_cannot_stop_does_not_spoil_the_others(world):
     world.policy(STOP_NOW)
     first, second, vanishing, spot, protected = mixed_estate(world)
+    plan = world.sweep()
     world.aws.on("DescribeInstanceAttribute", mentioning=vanishing.id, nth=1).after(vanishing.vanish)
 
     report = world.apply()
 
     assert report.ids(outcome="done") == {first.id, second.id}
     assert report[vanishing].outcome == "cancelled"
-    assert (report[spot].holds, report[protected].holds) == (["spot"], ["stop-protection"])
+    for each in (plan, report):
+        assert (each[spot].holds, each[protected].holds) == (["spot"], ["stop-protection"])
     assert all("InstanceId.2" not in call.params for call in world.aws.calls("StopInstances"))
 
 

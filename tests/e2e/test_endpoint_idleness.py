@@ -52,12 +52,17 @@ def test_a_request_before_the_window_does_not_count(world):
     assert world.sweep()[endpoint].verdict == "flagged"
 
 
-def test_steady_traffic_is_work_however_little_the_gpu_does(world):
+def test_steady_traffic_is_work_however_little_the_gpu_does_and_gets_advice_at_most(world):
+    world.policy(DELETE_NOW, endpoint_rule("downsize", name="too-large", when="oversized", grace="0s"))
     endpoint = world.endpoint()
     endpoint.host("GPUUtilization").set(1.3)
     endpoint.traffic().set(400 / 60)
 
-    assert world.sweep()[endpoint].decision == ("clear", "none", [])
+    report = world.apply()
+
+    assert report[endpoint, "idle-endpoints"].decision == ("clear", "none", [])
+    assert report[endpoint, "too-large"].outcome == "none"
+    assert world.aws.mutations() == []
 
 
 def test_an_async_backlog_is_work_though_nothing_was_processed(world):
@@ -68,7 +73,7 @@ def test_an_async_backlog_is_work_though_nothing_was_processed(world):
 
 
 def test_absent_traffic_means_none_only_beside_host_metrics_that_cover_the_window(world):
-    covered, silent, stale, late = endpoints = [world.endpoint() for _ in range(4)]
+    _, silent, stale, late = endpoints = [world.endpoint() for _ in range(4)]
     for endpoint in endpoints:
         endpoint.traffic().set(None)
     for name in HOST_METRICS:

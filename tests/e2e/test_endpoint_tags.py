@@ -22,13 +22,34 @@ def test_the_status_is_made_legal_written_once_and_removed_on_recovery(world):
     assert STATUS not in endpoint.tags and endpoint.tags["team"] == "search"
 
 
+def test_a_status_with_signs_that_sagemaker_refuses_still_lands(world):
+    world.policy(endpoint_rule("tag", name="under 5%, over $1,000"))
+    endpoint = world.endpoint()
+
+    assert world.apply()[endpoint].outcome == "done"
+    assert "under 5" in endpoint.tags[STATUS]
+    assert [call.status for call in world.aws.mutations()] == [200]
+
+
 def test_a_long_rule_name_cannot_make_the_status_too_long(world):
-    world.policy(endpoint_rule("delete", name="idle-" * 12 + "gpu"), notify={"warn_by": "tag"})
+    # The longest name there can be. Spelling out its signs takes it past 256 characters by itself.
+    world.policy(endpoint_rule("delete", name="$5%," * 32), notify={"warn_by": "tag"})
     endpoint = world.endpoint(name="e" * 63)
 
     assert world.apply()[endpoint].outcome == "warned"
-    assert STATUS in endpoint.tags
+    assert 250 < len(endpoint.tags[STATUS]) <= 256 and "will be deleted" in endpoint.tags[STATUS]
     assert world.apply(after="25h")[endpoint].outcome == "done"
+
+
+def test_a_status_survives_a_sweep_of_other_rules(world):
+    world.policy(endpoint_rule("tag"), endpoint_rule("tag", name="large", when="oversized"))
+    endpoint = world.endpoint()
+    world.apply("--only", "idle")
+    status = endpoint.tags[STATUS]
+
+    world.apply("--only", "oversized", after="15m")
+
+    assert endpoint.tags.get(STATUS) == status
 
 
 @pytest.mark.parametrize("tags", [{"note": "5% busy"}, {"a,b": "c"}, {"note": "x" * 257}, {"aws:note": "x"}])

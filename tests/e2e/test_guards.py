@@ -129,11 +129,12 @@ def test_a_host_whose_cpu_or_network_cannot_be_read_is_held(world):
 
 
 def test_typing_holds_for_an_hour_but_a_silent_terminal_does_not(world):
-    typing, typed_earlier = world.instances(2, source=GPUSWEEP_AGENT)
+    typing, typed_earlier, silent = world.instances(3, source=GPUSWEEP_AGENT)
+    silent.metric("GpuSweep", "TerminalInput").set(0)
     typing.metric("GpuSweep", "TerminalInput").set(0).set(1, ago="2m", lasting="1m")
     typed_earlier.metric("GpuSweep", "TerminalInput").set(0).set(1, ago="90m", lasting="1m")
 
-    assert_holds(world, "terminal-input", held=[typing], stopped=[typed_earlier])
+    assert_holds(world, "terminal-input", held=[typing], stopped=[typed_earlier, silent])
 
 
 @pytest.mark.parametrize("tag", [None, "ray-cluster-name", "skypilot-cluster-name"])

@@ -77,6 +77,22 @@ def test_a_bad_policy_fails_the_invocation_with_its_line_before_any_sweep(world,
     assert [call for call in world.aws.log if call.service in ("ec2", "monitoring")] == []
 
 
+@pytest.mark.parametrize(
+    ("slip", "hint"),
+    [
+        ("exlude: [i-0abc]", "`exlude`: use name, resource, select"),
+        ("action: report", "`action`: it is given twice"),
+    ],
+)
+def test_a_misspelt_or_repeated_key_is_refused_with_a_hint_before_any_call(world, switched_on, slip, hint):
+    world.env["GPUSWEEP_POLICY"] = str(world.write("typed.yaml", f"{policy_text(STOP_NOW)}  {slip}\n"))
+
+    error = world.function().invoke().error
+
+    assert "line 8, column 3" in error and hint in error
+    assert world.aws.log == []
+
+
 def test_a_warm_function_picks_up_an_edited_policy(world):
     world.instance()
     function = world.function()

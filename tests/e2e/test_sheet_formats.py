@@ -27,7 +27,7 @@ def every_format(world, command, dollars_key):
     return rows
 
 
-def test_training_jobs(world):
+def test_runs_gives_the_same_figures_in_every_format(world):
     training_job(
         world, "a-long-generated-name-" * 2 + "0042", lasting="20h", started="1d", tags={"team": TEAM}
     )
@@ -39,7 +39,7 @@ def test_training_jobs(world):
     assert "0042" in world.run("runs").out
 
 
-def test_savings_after_a_sweep_that_acted(world):
+def test_savings_gives_the_same_figures_in_every_format_and_the_sweeps_page_says_how_to_undo(world):
     world.policy(STOP_NOW)
     box = world.instance(tags={"team": TEAM})
     page = world.run("sweep", "--apply", "--format", "html").out
