@@ -10,9 +10,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, Self
 
-from loopback_aws.estate import ACCOUNT, HOME_REGION, STATE_BUCKET
+from loopback_aws.estate import ACCOUNT, HOME_REGION, STATE_BUCKET, Estate
 from loopback_aws.server import LoopbackAws
-from measure import Invalid, Measured, Report, cpu_seconds, environment, megabytes
+from measure import Invalid, Measured, Report, cpu_seconds, environment, megabytes, workplace
 
 #: The stack's.
 TIMEOUT_SECONDS = 840
@@ -130,3 +130,12 @@ class Function:
             except queue.Empty:
                 continue
         raise Invalid(f"the function exited or timed out:\n{self.log.read_text()[-2000:]}")
+
+
+def invoke_cold(binaries: Path, estate: Estate, policy: str, *, rate_limits: bool) -> tuple[Measured, Report]:
+    """A dry run by a new instance of the function."""
+    with (
+        workplace(estate, rate_limits=rate_limits) as (aws, folder),
+        Function(binaries, aws, folder, policy) as function,
+    ):
+        return function.invoke({})

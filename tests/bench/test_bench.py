@@ -7,12 +7,12 @@ from typing import Any
 import cbor2
 import pytest
 from benches import custodian
-from function import Function
+from function import invoke_cold
 from loopback_aws import limits
 from loopback_aws.cloudwatch import CloudWatch
 from loopback_aws.estate import ACCOUNT, HOME_REGION, HOUR, Estate, fleet_of_instances, instance_id
 from loopback_aws.wire import Call, Request
-from measure import Invalid, check_findings, workplace
+from measure import Invalid, check_findings
 from rules import IDLE_ORPHANED_AND_STALE, OTHER_SPEND, policy
 
 BINARIES = Path(os.environ.get("GPUSWEEP_BIN_DIR", Path(__file__).parents[2] / "target/debug")).resolve()
@@ -33,11 +33,10 @@ def test_a_sweep_stops_the_idle_and_none_of_the_four_decoys():
 
 def test_the_function_finds_each_kind_and_a_wrong_verdict_is_refused():
     estate = Estate(fleet_of_instances(10), endpoints=2, volumes=10, training_runs=1, objects_a_step=60)
-    with (
-        workplace(estate, rate_limits=False) as (aws, folder),
-        Function(BINARIES, aws, folder, policy(*IDLE_ORPHANED_AND_STALE, OTHER_SPEND)) as function,
-    ):
-        _, report = function.invoke({})
+
+    _, report = invoke_cold(
+        BINARIES, estate, policy(*IDLE_ORPHANED_AND_STALE, OTHER_SPEND), rate_limits=False
+    )
 
     check_findings(report, estate)
     next(finding for finding in report["findings"] if finding["verdict"] == "clear")["verdict"] = "flagged"

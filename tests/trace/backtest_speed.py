@@ -18,6 +18,7 @@ from itertools import groupby
 from pathlib import Path
 
 from convert import BUCKET, Json, timestamp
+from script import OFFLINE, print_row
 
 DAY = 86400 // BUCKET
 LEAD_IN = 15 * 3600 // BUCKET
@@ -163,7 +164,7 @@ def write_capture(case: Case, path: Path) -> None:
 def timed(command: list[str]) -> tuple[float, float, int]:
     """Seconds on the clock and on the CPU, and peak memory in MiB."""
     began = time.perf_counter()
-    child = subprocess.Popen(command, env={"AWS_EC2_METADATA_DISABLED": "true"})
+    child = subprocess.Popen(command, env=OFFLINE)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode:
@@ -179,31 +180,16 @@ def measure(gpusweep: Path, case: Case, folder: Path) -> float:
     policy.write_text(
         json.dumps({"version": 1, "limits": {"max_actions": case.max_actions}, "rules": [rule]})
     )
-    command = [
-        gpusweep,
-        "backtest",
-        "--quiet",
-        "--from",
-        capture,
-        "--policy",
-        policy,
-        "--days",
-        str(case.days),
-    ]
+    command = [gpusweep, "backtest", "--quiet", "--from", capture, "--policy", policy, "--days", case.days]
     command += ["--format", "json", "--out", result, *(["--tune"] if case.mode == "tune" else [])]
-    seconds, cpu_seconds, peak_mib = sorted(timed(list(map(str, command))) for _ in range(REPEATS))[
-        REPEATS // 2
-    ]
+    runs = sorted(timed(list(map(str, command))) for _ in range(REPEATS))
+    seconds, cpu_seconds, peak_mib = runs[REPEATS // 2]
     totals = json.loads(result.read_text())["totals"]
     measured = [f"{seconds:.1f}", f"{cpu_seconds:.1f}", peak_mib]
     print_row(
         *vars(case).values(), capture.stat().st_size // 2**20, *measured, totals["warnings"], totals["stops"]
     )
     return seconds
-
-
-def print_row(*cells: object) -> None:
-    print("".join(f"{cell:>12}" for cell in cells), flush=True)
 
 
 def main() -> int:

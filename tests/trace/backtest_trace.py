@@ -5,8 +5,6 @@ Exits 1 if gpusweep stops a GPU that the raw samples show to have worked in the 
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -14,11 +12,10 @@ from datetime import datetime
 from pathlib import Path
 from statistics import fmean
 
-import gentd26
 from convert import TRACE_START, Json, capture, instance_id
-from gentd26 import Gpu
-from replay import print_row
+from gentd26 import Gpu, last_second
 from rough import Rule, waits_for_work
+from script import print_row, read_arguments, run_offline
 from truth import FLOOR
 
 HOUR = 3600
@@ -39,9 +36,7 @@ def backtest(gpusweep: Path, estate: Path, rule: Rule) -> Json:
     rules = [{"name": "idle", "resource": "instance", "when": "idle", "action": "stop", **settings}]
     policy = estate.with_name("policy.json")
     policy.write_text(json.dumps({"version": 1, "limits": {"max_actions": 10_000}, "rules": rules}))
-    command = [gpusweep, "backtest", "--from", estate, "--policy", policy, "--days", "1", "--format", "json"]
-    offline = {"PATH": os.defpath, "AWS_EC2_METADATA_DISABLED": "true"}
-    return dict(json.loads(subprocess.check_output(list(map(str, command)), env=offline)))
+    return run_offline(gpusweep, "backtest", "--from", estate, "--policy", policy, "--days", "1")
 
 
 def wrong_stops(gpus: list[Gpu], result: Json, rule: Rule) -> Iterator[str]:
@@ -65,17 +60,8 @@ def rough(gpus: list[Gpu], rule: Rule, end: int) -> tuple[int, int, int]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trace", type=Path, help=f"the folder that holds {gentd26.UTILIZATION}.tar.gz")
-    parser.add_argument("--gpusweep", type=Path, default=Path("target/debug/gpusweep"), help="the binary")
-    args = parser.parse_args()
-    if not args.gpusweep.is_file():
-        parser.error(f"{args.gpusweep} is missing: run `cargo build`, or give --gpusweep")
-    try:
-        gpus = gentd26.load(args.trace)
-    except (OSError, KeyError) as error:
-        parser.error(f"cannot read the trace: {error}")
-    end = int(max(gpu.percent[-1].at for gpu in gpus))
+    args, gpus = read_arguments(argparse.ArgumentParser(description=__doc__))
+    end = last_second(gpus)
 
     print_row(*HEADINGS)
     wrong: list[str] = []
@@ -83,7 +69,7 @@ def main() -> int:
         estate = Path(folder, "capture.json")
         estate.write_text(json.dumps(capture(gpus, end, history=32 * HOUR)))
         for rule in RULES:
-            result = backtest(args.gpusweep.resolve(), estate, rule)
+            result = backtest(args.gpusweep, estate, rule)
             totals = [
                 result["totals"][name]
                 for name in ("warnings", "stops", "regrets", "hours_saved", "saved_usd")

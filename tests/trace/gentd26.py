@@ -34,6 +34,10 @@ def load(folder: Path) -> list[Gpu]:
     return [Gpu(name, samples(percent[name]), samples(memory.get(name, []))) for name in sorted(percent)]
 
 
+def last_second(gpus: list[Gpu]) -> int:
+    return int(max(gpu.percent[-1].at for gpu in gpus))
+
+
 def _table(folder: Path, name: str) -> dict[str, list[tuple[float, float]]]:
     rows = defaultdict(list)
     with tarfile.open(folder / f"{name}.tar.gz") as archive:

@@ -5,16 +5,14 @@ Exits 1 if a GPU that worked is flagged, or a fully reported idle one is not.
 
 import argparse
 import json
-import os
-import subprocess
 import sys
 import tempfile
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
-import gentd26
 from convert import capture, instance_id
-from gentd26 import Gpu
+from gentd26 import Gpu, last_second
+from script import print_row, read_arguments, run_offline
 from truth import FLOOR, WINDOW, Truth, averages_under_floor, truth
 
 HEADINGS = ("at", "worked", "flagged", "idle", "flagged", "unsettled", "flagged", "by average")
@@ -41,9 +39,7 @@ def flagged_by(gpusweep: Path, gpus: list[Gpu], now: int, floor: float = FLOOR) 
         policy, estate = Path(folder, "policy.json"), Path(folder, "capture.json")
         policy.write_text(json.dumps({"version": 1, "rules": [rule]}))
         estate.write_text(json.dumps(capture(gpus, now, history=WINDOW + 1800)))
-        command = [str(gpusweep), "sweep", "--from", str(estate), "--policy", str(policy), "--format", "json"]
-        offline = {"PATH": os.defpath, "AWS_EC2_METADATA_DISABLED": "true"}
-        findings = json.loads(subprocess.check_output(command, env=offline))["findings"]
+        findings = run_offline(gpusweep, "sweep", "--from", estate, "--policy", policy)["findings"]
     if len(findings) != len(gpus):
         raise RuntimeError(f"{len(findings)} findings for {len(gpus)} GPUs")
     return {finding["id"] for finding in findings if finding["verdict"] == "flagged"}
@@ -61,30 +57,18 @@ def score(gpus: list[Gpu], now: int, flagged: set[str]) -> Score:
     return Score(*counts(Truth.WORKED), *counts(Truth.IDLE), *counts(Truth.UNSETTLED), by_average)
 
 
-def print_row(*cells: object) -> None:
-    print("".join(f"{cell:>11}" for cell in cells), flush=True)
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trace", type=Path, help=f"the folder that holds {gentd26.UTILIZATION}.tar.gz")
-    parser.add_argument("--gpusweep", type=Path, default=Path("target/debug/gpusweep"), help="the binary")
     parser.add_argument("--every", type=int, default=60, metavar="MINUTES", help="the time between sweeps")
-    args = parser.parse_args()
-    if not args.gpusweep.is_file():
-        parser.error(f"{args.gpusweep} is missing: run `cargo build`, or give --gpusweep")
-    try:
-        gpus = gentd26.load(args.trace)
-    except (OSError, KeyError) as error:
-        parser.error(f"cannot read the trace: {error}")
-    step, end = args.every * 60, int(max(gpu.percent[-1].at for gpu in gpus))
+    args, gpus = read_arguments(parser)
+    step, end = args.every * 60, last_second(gpus)
     if not 0 < step <= end:
         parser.error(f"--every must be from 1 to {end // 60}")
 
     print_row(*HEADINGS)
     scores = []
     for now in range(step, end + 1, step):
-        scores.append(score(gpus, now, flagged_by(args.gpusweep.resolve(), gpus, now)))
+        scores.append(score(gpus, now, flagged_by(args.gpusweep, gpus, now)))
         print_row(f"{now // 3600}:{now // 60 % 60:02}", *astuple(scores[-1]))
     total = Score(*map(sum, zip(*map(astuple, scores), strict=True)))
     print_row("total", *astuple(total))

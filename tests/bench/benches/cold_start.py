@@ -2,9 +2,9 @@
 
 import statistics
 
-from function import Function
+from function import invoke_cold
 from loopback_aws.estate import Estate, fleet_of_instances
-from measure import check_findings, workplace
+from measure import check_findings
 from rules import idle_instances, policy
 
 from .setting import Setting
@@ -18,10 +18,6 @@ def run(setting: Setting) -> None:
 
 def _milliseconds_to_first_call(setting: Setting) -> float:
     estate = Estate(fleet_of_instances(1))
-    with (
-        workplace(estate, rate_limits=True) as (aws, folder),
-        Function(setting.binaries, aws, folder, policy(idle_instances())) as function,
-    ):
-        measured, report = function.invoke({})
+    measured, report = invoke_cold(setting.binaries, estate, policy(idle_instances()), rate_limits=True)
     check_findings(report, estate)
     return 1000 * (min(call.arrived_at for call in measured.calls) - measured.began_at)

@@ -1,18 +1,12 @@
 """17 regions of which 16 are empty, beside the one alone."""
 
-from loopback_aws.estate import Estate, fleet_of_instances
 from rules import IDLE_ORPHANED_AND_STALE, OTHER_SPEND, policy
 
 from .setting import Setting
 
 
 def run(setting: Setting) -> None:
-    estate = Estate(
-        fleet_of_instances(setting.scaled(100)),
-        endpoints=setting.scaled(5),
-        volumes=setting.scaled(200),
-        training_runs=setting.scaled(5),
-    )
+    estate = setting.mixed_estate(100)
     rules = (*IDLE_ORPHANED_AND_STALE, OTHER_SPEND)
     # Waiting on the one region's throttles would hide the time that the others take.
     one, every = (
