@@ -11,6 +11,8 @@ mod demo;
 mod doctor;
 mod domain;
 mod engine;
+#[cfg(test)]
+mod fuzz;
 mod lambda;
 mod logging;
 mod report;

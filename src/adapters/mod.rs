@@ -3,6 +3,7 @@
 pub mod aws;
 pub mod capture_file;
 pub mod clock;
+pub mod environment;
 pub mod files;
 pub mod folder_store;
 pub mod slack;

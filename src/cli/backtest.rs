@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
+use super::capture::open_capture;
 use super::output::Output;
-use super::sweep::open_capture;
 use super::{Finished, terminal};
 use crate::domain::backtest::tune::Grid;
 use crate::domain::backtest::{self, Depth, MOST_DAYS, Shortfall, Terms};
-use crate::domain::policy::{Only, Policy, values};
+use crate::domain::policy::{Policy, values};
 use crate::domain::series::BUCKET;
 use crate::domain::time::Span;
 use crate::domain::words::count;
@@ -107,9 +107,9 @@ async fn live(settings: Settings, args: &Backtest, is_given: bool) -> Result<(Or
     policy.as_ref().map(|policy| args.orders(policy, is_given)).transpose()?;
     let mut setup = Setup::new(setup::connect().await?, settings, policy).await?;
     setup.policy.warnings().iter().for_each(|warning| terminal::complain("warning", warning));
-    let (orders, only) = (args.orders(&setup.policy, is_given)?, Only::default());
+    let orders = args.orders(&setup.policy, is_given)?;
     setup.policy = orders.policy.clone();
-    let run = setup.run(&only, None, setup.territory().await?);
+    let run = setup.run(None, setup.territory().await?);
     tracing::info!("reading {} of metrics", count(args.days as usize, "day"));
     let depth = Depth { days: args.days, window: args.tuning.windows.iter().copied().fold(Span::ZERO, Span::max) };
     let capture = offline::capture(&run, Some(depth)).await;

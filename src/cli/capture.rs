@@ -1,6 +1,6 @@
-//! `capture`.
+//! `capture`, and opening one for `--from`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 
@@ -8,7 +8,7 @@ use super::output::check_writable;
 use super::{Finish, Finished, terminal};
 use crate::adapters::capture_file;
 use crate::domain::backtest::Depth;
-use crate::domain::policy::Only;
+use crate::domain::policy::Policy;
 use crate::domain::time::Span;
 use crate::engine::offline;
 use crate::setup::{Failure, Settings, Setup};
@@ -25,8 +25,8 @@ pub struct Capture {
 
 pub async fn capture(settings: Settings, args: &Capture) -> Finished {
     check_writable(&args.out)?;
-    let (setup, only) = (Setup::from_settings(settings).await?, Only::default());
-    let run = setup.run(&only, None, setup.territory().await?);
+    let setup = Setup::from_settings(settings).await?;
+    let run = setup.run(None, setup.territory().await?);
     let capture = offline::capture(&run, args.days.map(|days| Depth { days, window: Span::ZERO })).await;
     capture_file::write(&args.out, &capture).map_err(Failure::CannotRun)?;
     let problems: Vec<_> =
@@ -34,4 +34,25 @@ pub async fn capture(settings: Settings, args: &Capture) -> Finished {
     problems.iter().for_each(|problem| terminal::complain("error", &problem.to_string()));
     tracing::info!("saved {}", args.out.display());
     Ok(Finish::complete_if(problems.is_empty()))
+}
+
+/// The policy, and the part of a capture that the settings ask for.
+pub async fn open_capture(settings: &Settings, path: &Path) -> Result<(Policy, offline::Capture), Failure> {
+    let policy = match settings.local_policy()? {
+        Some(policy) => policy,
+        None => Setup::from_settings(settings.clone()).await?.policy,
+    };
+    let mut capture = capture_file::read(path).map_err(Failure::Usage)?;
+    let scopes = || capture.estates.iter().map(|estate| &estate.scope);
+    let region = settings.regions.iter().find(|region| !scopes().any(|scope| scope.region == **region));
+    let account = settings.accounts.iter().find(|account| !scopes().any(|scope| scope.account == **account));
+    if let Some((absent, what)) = region.map(|name| (name, "region")).or(account.map(|id| (id, "account"))) {
+        let path = path.display();
+        return Err(Failure::Usage(format!(
+            "{path} does not hold {absent}: capture that {what}, or leave out --{what}"
+        )));
+    }
+    capture.problems.retain(|_| settings.accounts.is_empty());
+    capture.estates.retain(|estate| settings.allows(&estate.scope));
+    Ok((policy, capture))
 }

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::{Finish, Finished, locate, terminal};
-use crate::domain::policy::Only;
 use crate::domain::target::Target;
 use crate::engine::records::history;
 use crate::setup::{Settings, Setup};
@@ -22,12 +21,11 @@ pub async fn explain(settings: Settings, target: &Target) -> Finished {
             scope = locate::find(&setup, target).await?;
         }
     }
-    let only = Only::default();
     let territory = match &scope {
         Some(scope) => setup.territory_around(scope).await?,
         None => engine::Territory::default(),
     };
-    let run = setup.run(&only, store.as_deref(), territory);
+    let run = setup.run(store.as_deref(), territory);
     let explanation = engine::explain::explain(&run, scope.as_ref(), target).await;
     if scope.is_none() && explanation.history.is_empty() && explanation.problems.is_empty() {
         return Err(locate::not_found(&setup, target));

@@ -3,19 +3,18 @@
 use std::collections::BTreeSet;
 
 use crate::domain::estate::{Problem, Scope};
-use crate::domain::policy::{Only, Regions};
+use crate::domain::policy::Regions;
 use crate::domain::target::Target;
 use crate::domain::words::either;
-use crate::engine::observe::each;
-use crate::engine::{Territory, explain};
+use crate::engine::{Territory, each, explain};
 use crate::setup::{Failure, Setup};
 
 const ACCOUNTS_AT_ONCE: usize = 8;
 
 /// Asks the likely regions first, and all the others only if it is in none of them. `None` if it is nowhere.
 pub async fn find(setup: &Setup, target: &Target) -> Result<Option<Scope>, Failure> {
-    let (only, given) = (Only::default(), &setup.settings.regions);
-    let run = setup.run(&only, None, Territory::default());
+    let given = &setup.settings.regions;
+    let run = setup.run(None, Territory::default());
     let (accounts, mut problems) = setup.accounts().await?;
     let scope = |account: &String, region: &String| Scope { account: account.clone(), region: region.clone() };
     let likely: BTreeSet<String> = match &setup.policy.regions {

@@ -4,7 +4,6 @@ mod args;
 mod backtest;
 mod capture;
 mod check;
-mod controls;
 mod demo;
 mod doctor;
 mod explain;
@@ -13,6 +12,7 @@ mod iam;
 mod init;
 mod locate;
 mod output;
+mod pause;
 mod prices;
 #[cfg(test)]
 mod reference;
@@ -20,6 +20,7 @@ mod runs;
 mod savings;
 mod sweep;
 mod terminal;
+mod time_tags;
 mod undo;
 
 use std::process::ExitCode;
@@ -89,10 +90,10 @@ async fn run(cli: Cli) -> Finished {
         Command::Schema => check::schema(),
         Command::Explain { target } => explain::explain(settings, &target).await,
         Command::Undo { subject, yes } => undo::undo(settings, subject.trim(), yes).await,
-        Command::Snooze(timed) => controls::snooze(settings, &timed).await,
-        Command::Timer(timed) => controls::timer(settings, &timed).await,
-        Command::Pause => controls::set_paused(settings, true).await,
-        Command::Resume => controls::set_paused(settings, false).await,
+        Command::Snooze(timed) => time_tags::snooze(settings, &timed).await,
+        Command::Timer(timed) => time_tags::timer(settings, &timed).await,
+        Command::Pause => pause::set_paused(settings, true).await,
+        Command::Resume => pause::set_paused(settings, false).await,
     }
 }
 

@@ -4,7 +4,6 @@ use clap::Args;
 
 use super::Finished;
 use super::output::{Grouping, Output};
-use crate::domain::policy::Only;
 use crate::engine::training;
 use crate::report;
 use crate::setup::{Settings, Setup};
@@ -22,9 +21,9 @@ pub struct Runs {
 
 pub async fn runs(settings: Settings, args: &Runs) -> Finished {
     args.output.check()?;
-    let (setup, only) = (Setup::from_settings(settings).await?, Only::default());
+    let setup = Setup::from_settings(settings).await?;
     let (store, _) = setup.optional_store().await?;
-    let run = setup.run(&only, store.as_deref(), setup.territory().await?);
+    let run = setup.run(store.as_deref(), setup.territory().await?);
     let runs = training::runs(&run, args.days, &args.grouping.view()).await;
     args.output.emit(&runs.errors, |out, format, layout| report::sheet::write(out, &runs, format, layout))
 }

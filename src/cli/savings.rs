@@ -4,10 +4,9 @@ use clap::Args;
 
 use super::Finished;
 use super::output::{Grouping, Output};
-use crate::domain::policy::Only;
 use crate::engine::{self, Territory};
 use crate::report;
-use crate::setup::{Failure, Settings, Setup};
+use crate::setup::{Settings, Setup};
 
 #[derive(Args)]
 pub struct Savings {
@@ -19,10 +18,9 @@ pub struct Savings {
 
 pub async fn savings(settings: Settings, args: &Savings) -> Finished {
     args.output.check()?;
-    let (setup, only) = (Setup::from_settings(settings).await?, Only::default());
+    let setup = Setup::from_settings(settings).await?;
     let store = setup.required_store().await?;
-    let (run, view) = (setup.run(&only, Some(&*store), Territory::default()), args.grouping.view());
-    let savings = engine::savings::savings(&run, &*store, &view, |scope| setup.settings.allows(scope)).await;
-    let savings = savings.map_err(|error| Failure::CannotRun(error.to_string()))?;
+    let (run, view) = (setup.run(Some(&*store), Territory::default()), args.grouping.view());
+    let savings = engine::savings::savings(&run, &*store, &view, |scope| setup.settings.allows(scope)).await?;
     args.output.emit(&savings.errors, |out, format, layout| report::sheet::write(out, &savings, format, layout))
 }

@@ -1,16 +1,17 @@
 //! `sweep`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 
+use super::capture::open_capture;
 use super::output::{Grouping, Output};
 use super::{Finished, terminal};
-use crate::adapters::capture_file;
+use crate::adapters::environment::variable;
 use crate::domain::placement::GridHours;
-use crate::domain::policy::{Only, Policy};
+use crate::domain::policy::Only;
 use crate::domain::report::Report;
-use crate::engine::offline::{self, Capture};
+use crate::engine::offline;
 use crate::report::{self, Format, Layout};
 use crate::setup::sweeping::{self, Orders};
 use crate::setup::{self, Failure, Settings, Setup};
@@ -62,8 +63,7 @@ pub async fn sweep(settings: Settings, args: &Sweep) -> Finished {
         return Err(Failure::Usage(format!("--team narrows a report, and not what --apply acts on: {fix}")));
     }
     args.showing.output.check()?;
-    let grid =
-        setup::grid(args.showing.grid_intensity.clone().or_else(|| setup::variable(setup::GRID)).as_deref()).await?;
+    let grid = setup::grid(args.showing.grid_intensity.clone().or_else(|| variable(setup::GRID)).as_deref()).await?;
     let report = match &args.from {
         Some(path) => {
             let (policy, capture) = open_capture(&settings, path).await?;
@@ -89,32 +89,11 @@ async fn live(settings: Settings, only: &Only, apply: bool) -> Result<Report, Fa
     };
     let mut report = setup.sweep(Orders { only, store: store.as_deref(), apply, deadline: None }).await?;
     report.notes.extend(note);
-    if !setup.policy.rules.iter().any(|rule| only.covers(rule.resource, rule.when)) {
+    if only.rules(&setup.policy).next().is_none() {
         report.notes.push("Nothing was looked at: the policy has no rule for what --only names.".to_owned());
     }
     if let Some(store) = store.filter(|_| apply) {
         sweeping::save(&*store, &mut report, Format::Json).await;
     }
     Ok(report)
-}
-
-/// The policy, and the part of a capture that the settings ask for.
-pub async fn open_capture(settings: &Settings, path: &Path) -> Result<(Policy, Capture), Failure> {
-    let policy = match settings.local_policy()? {
-        Some(policy) => policy,
-        None => Setup::from_settings(settings.clone()).await?.policy,
-    };
-    let mut capture = capture_file::read(path).map_err(Failure::Usage)?;
-    let scopes = || capture.estates.iter().map(|estate| &estate.scope);
-    let region = settings.regions.iter().find(|region| !scopes().any(|scope| scope.region == **region));
-    let account = settings.accounts.iter().find(|account| !scopes().any(|scope| scope.account == **account));
-    if let Some((absent, what)) = region.map(|name| (name, "region")).or(account.map(|id| (id, "account"))) {
-        let path = path.display();
-        return Err(Failure::Usage(format!(
-            "{path} does not hold {absent}: capture that {what}, or leave out --{what}"
-        )));
-    }
-    capture.problems.retain(|_| settings.accounts.is_empty());
-    capture.estates.retain(|estate| settings.allows(&estate.scope));
-    Ok((policy, capture))
 }

@@ -2,9 +2,8 @@
 
 use std::io::{self, BufRead, IsTerminal, Read, Write};
 
-use crate::domain::words::abridge;
+use crate::domain::words::{abridge, printable};
 use crate::report::Layout;
-use crate::report::printable;
 use crate::setup::Failure;
 
 pub fn width() -> usize {

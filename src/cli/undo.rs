@@ -2,17 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::locate;
-use super::{Finish, Finished, terminal};
-use crate::domain::finding::Finding;
-use crate::domain::finding::Outcome;
-use crate::domain::policy::Only;
+use super::{Finish, Finished, locate, terminal};
+use crate::domain::finding::{Finding, Outcome};
 use crate::domain::target::Target;
 use crate::domain::words::either;
-use crate::engine::Territory;
 use crate::engine::ports::Notify;
 use crate::engine::undo::Candidate;
-use crate::engine::{Powers, Run, undo};
+use crate::engine::{Powers, Run, Territory, undo};
 use crate::setup::{Failure, Settings, Setup};
 
 pub async fn undo(settings: Settings, subject: &str, yes: bool) -> Finished {
@@ -20,8 +16,7 @@ pub async fn undo(settings: Settings, subject: &str, yes: bool) -> Finished {
         if Run::is_id(subject) { subject.to_owned() } else { Target::parse(subject).map_err(Failure::Usage)?.id };
     let setup = Setup::with_any_policy(settings).await?;
     let store = setup.required_store().await?;
-    let mut candidates =
-        undo::candidates(&*store, &subject).await.map_err(|error| Failure::CannotRun(error.to_string()))?;
+    let mut candidates = undo::candidates(&*store, &subject).await?;
     // A run is undone wherever it acted. A name can mean something else in an account that was not asked about.
     let is_reachable =
         |account: &String| setup.has_members() || Run::is_id(&subject) || *account == setup.caller.account;
@@ -67,9 +62,8 @@ pub async fn undo(settings: Settings, subject: &str, yes: bool) -> Finished {
         terminal::complain("warning", &format!("Slack will not hear of this: {failure}"));
         None
     });
-    let only = Only::default();
     let powers = Powers { hands: &setup.aws, slack: slack.as_ref().map(|slack| slack as &dyn Notify) };
-    let run = Run { powers: Some(powers), ..setup.run(&only, Some(&*store), Territory::default()) };
+    let run = Run { powers: Some(powers), ..setup.run(Some(&*store), Territory::default()) };
     for Candidate { finding, .. } in &candidates {
         let undone = async {
             setup.aws.enter(&finding.account).await?;

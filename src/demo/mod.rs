@@ -31,7 +31,7 @@ enum Team {
 }
 
 pub fn report() -> Result<Report, Failure> {
-    let mut report = offline::sweep(&capture(Span::days(1)), &policy()?, &Only::default());
+    let mut report = offline::sweep(&capture(Span::days(1)), &policy()?, Only::ALL);
     report.notes.push(INVENTED.to_owned());
     Ok(report)
 }

@@ -10,7 +10,6 @@ use serde::Serialize;
 
 use crate::domain::access::Access;
 use crate::domain::estate::Problem;
-use crate::domain::policy::Only;
 use crate::domain::report::SCHEMA;
 use crate::domain::words::{count, sample};
 use crate::engine::{self, Territory};
@@ -101,9 +100,9 @@ async fn checks(settings: Settings, questions: &Questions) -> Result<Vec<Check>,
 
     let (territory, accounts) = territory(&setup).await;
     let (store, store_check) = records::store(&setup, questions.access).await;
-    let (only, store) = (Only::default(), store.as_deref());
+    let store = store.as_deref();
     // With no store, the dry run cannot so much as cache a price.
-    let run = setup.run(&only, None, Territory { problems: Vec::new(), ..territory.clone() });
+    let run = setup.run(None, Territory { problems: Vec::new(), ..territory.clone() });
     let (permissions, report, slack, last_sweep) = futures::join!(
         permissions::check(&setup, &territory, store, questions),
         engine::sweep::sweep(&run),

@@ -8,10 +8,9 @@ use crate::domain::access::{self, Request, Role, Statement};
 use crate::domain::fetched::Fault;
 use crate::domain::s3::S3Address;
 use crate::domain::words::count;
-use crate::engine::Territory;
-use crate::engine::observe::each;
 use crate::engine::ports::Store;
-use crate::setup::{Settings, Setup};
+use crate::engine::{Territory, each};
+use crate::setup::{Settings, Setup, member_role};
 
 /// IAM throttles at a few calls a second.
 const CALLS_AT_ONCE: usize = 3;
@@ -79,7 +78,7 @@ pub async fn simulate(
         // The role that was asked about assumes the policy's, whichever a person is told to use.
         (Some(_), _) if account != caller.account => setup.aws.role_arn(account, &setup.policy.accounts.role).await?,
         (None, _) if account != caller.account => {
-            let role = crate::setup::member_role(&setup.policy.accounts).unwrap_or_default();
+            let role = member_role(&setup.policy.accounts).unwrap_or_default();
             setup.aws.role_arn(account, &role).await?
         }
         (Some(arn), _) => arn.clone(),

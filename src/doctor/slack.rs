@@ -13,7 +13,7 @@ pub async fn check(setup: &Setup, questions: &Questions) -> Verdict {
         Ok(Some(slack)) => slack,
         Err(failure) => return Verdict::failed(failure.to_string(), SET_A_WEBHOOK),
         Ok(None) => {
-            return match setup::check_can_apply(&setup.policy, &Only::default()) {
+            return match setup::check_can_apply(&setup.policy, Only::ALL) {
                 Err(failure) if questions.access > Access::Read => Verdict::failed(failure.to_string(), SET_A_WEBHOOK),
                 _ if setup.policy.warn_by == WarnBy::Tag && !questions.posts => {
                     Verdict::ok("not used: owners are warned by tag")

@@ -1,11 +1,12 @@
 //! What one rule makes of one resource. Every report, notice and history record renders this.
 
-use super::energy::EnergySource;
-use super::estate::Scope;
-use super::prices::PriceSource;
 use serde::{Deserialize, Serialize};
 
+use super::checkpoint::FOR_GOOD;
+use super::energy::EnergySource;
+use super::estate::Scope;
 use super::policy::{Action, Condition, Kind};
+use super::prices::PriceSource;
 use super::target::Target;
 use super::time::Time;
 
@@ -184,6 +185,16 @@ impl Finding {
             Some(name) if !self.id.ends_with(name) => format!("{name} ({})", self.id),
             _ => self.id.clone(),
         }
+    }
+
+    /// Whether gpusweep has reclaimed it, or begun to.
+    pub fn is_acted_on(&self) -> bool {
+        matches!(self.outcome, Outcome::Started | Outcome::Done) && self.action.reclaims()
+    }
+
+    /// Stored findings say this only in `loses`.
+    pub fn is_irreversible(&self) -> bool {
+        self.loses.iter().any(|loss| loss == FOR_GOOD)
     }
 
     pub fn hold(&mut self, hold: Hold) {

@@ -1,18 +1,15 @@
 //! What gpusweep remembers between sweeps of one scope.
 
-use super::savings::{Relief, Watch};
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::notice::Notice;
-use super::operation::{Conclusion, Operation, Progress};
+use super::operation::{Conclusion, Ending, Operation, Progress};
 use super::policy::{Action, Kind};
+use super::savings::{Relief, Watch};
 use super::target::Target;
-use super::time::{Span, Time};
-
-pub const DAY: Span = Span::days(1);
-pub const WEEK: Span = Span::days(7);
+use super::time::{DAY, Span, Time, WEEK};
 
 /// Compute and storage are swept on different schedules, so each has its own ledger, lease and limit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::VariantArray)]
@@ -181,7 +178,7 @@ impl Ledger {
     }
 
     /// Closes an operation. Returns whether its owner should hear of it.
-    pub fn end(&mut self, operation: &Operation, ending: &super::operation::Ending, now: Time) -> bool {
+    pub fn end(&mut self, operation: &Operation, ending: &Ending, now: Time) -> bool {
         let progress = &operation.progress;
         self.operations.retain(|open| open.id != progress.id);
         if let Some(begun) = self.begun.iter_mut().rfind(|begun| {

@@ -3,9 +3,7 @@
 pub mod access;
 pub mod attribution;
 pub mod backtest;
-pub mod by_run;
 pub mod catalog;
-pub mod chart;
 pub mod checkpoint;
 pub mod energy;
 pub mod estate;
@@ -13,8 +11,6 @@ pub mod fetched;
 pub mod finding;
 #[cfg(test)]
 pub mod fixtures;
-#[cfg(test)]
-pub mod fuzz;
 pub mod history;
 pub mod judge;
 pub mod ledger;

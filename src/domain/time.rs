@@ -10,6 +10,10 @@ use jiff::tz::Offset;
 use jiff::{SpanRelativeTo, Timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+pub const HOUR: Span = Span::hours(1);
+pub const DAY: Span = Span::days(1);
+pub const WEEK: Span = Span::days(7);
+
 /// An instant. Stored and shown as RFC 3339 in UTC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(i64);

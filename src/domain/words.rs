@@ -2,13 +2,16 @@
 
 use sha2::{Digest, Sha256};
 
-/// Whole dollars with thousands separators, or cents below ten dollars.
+/// Whole dollars, or cents below ten dollars.
 pub fn dollars(amount: f64) -> String {
-    if amount.abs() < 10.0 && amount != 0.0 {
-        return format!("${amount:.2}");
-    }
-    let digits = format!("{:.0}", amount.abs());
-    let mut text = String::from(if amount < 0.0 { "-$" } else { "$" });
+    let (sign, size) = (if amount < 0.0 { "-" } else { "" }, amount.abs());
+    if size < 10.0 && size != 0.0 { format!("{sign}${size:.2}") } else { format!("{sign}${}", whole(size)) }
+}
+
+/// A whole number with thousands separators.
+pub fn whole(value: f64) -> String {
+    let digits = format!("{:.0}", value.abs());
+    let mut text = String::from(if value < 0.0 { "-" } else { "" });
     for (place, digit) in digits.chars().enumerate() {
         if place > 0 && (digits.len() - place) % 3 == 0 {
             text.push(',');
@@ -88,6 +91,18 @@ pub fn abridge(line: &str) -> String {
     format!("{}…{}", &line[..line.floor_char_boundary(KEPT)], &line[line.ceil_char_boundary(line.len() - KEPT)..])
 }
 
+/// `text` with nothing in it that could move a terminal's cursor, restyle it or reorder a line.
+pub fn printable(text: &str) -> String {
+    let is_direction_mark =
+        |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}');
+    let shown = |c: char| match c {
+        '\n' | '\r' | '\t' => ' ',
+        c if c.is_control() || is_direction_mark(c) => '\u{fffd}',
+        c => c,
+    };
+    text.chars().map(shown).collect()
+}
+
 /// `text` as one word of a shell command.
 pub fn shell_word(text: &str) -> String {
     if text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:=@+".contains(c)) {
@@ -99,7 +114,7 @@ pub fn shell_word(text: &str) -> String {
 
 /// A short hash that stays the same from release to release.
 pub fn digest(content: impl AsRef<[u8]>) -> String {
-    Sha256::digest(content).iter().take(8).map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&Sha256::digest(content)[..8])
 }
 
 #[cfg(test)]
@@ -109,6 +124,7 @@ mod tests {
     #[test]
     fn dollars_are_grouped_in_thousands() {
         assert_eq!([0.0, 3.456, 734.38, 1_234_567.8].map(dollars), ["$0", "$3.46", "$734", "$1,234,568"]);
+        assert_eq!([-3.5, -1234.0].map(dollars), ["-$3.50", "-$1,234"]);
     }
 
     #[test]

@@ -1,10 +1,9 @@
 //! Finds one resource, and gathers all that is known of it.
 
-use super::Run;
-use super::observe::each;
 use super::observe::{Focus, exists, observe};
 use super::records::presses::{self, Pressed};
 use super::records::{history, ledger, pause};
+use super::{Run, each};
 use crate::domain::estate::{Estate, Problem, Scope};
 use crate::domain::finding::Finding;
 use crate::domain::history::Record;

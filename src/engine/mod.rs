@@ -1,7 +1,8 @@
 //! The pipeline (observe, judge, plan, apply, report) and the ports that it runs on.
 
 mod apply;
-pub mod driver;
+mod concurrency;
+mod driver;
 pub mod explain;
 mod notices;
 pub mod observe;
@@ -24,6 +25,7 @@ pub mod training;
 pub mod undo;
 mod watches;
 
+pub use self::concurrency::each;
 use self::observe::{Brief, Focus};
 use self::ports::{Clock, Cloud, Hands, Notify, Store};
 pub use self::price_book::PriceBook;

@@ -8,13 +8,12 @@ use crate::domain::fetched::{Fault, FaultKind};
 use crate::domain::finding::Outcome;
 use crate::domain::history::Event;
 use crate::domain::judge::Judged;
-use crate::domain::ledger::DAY;
 use crate::domain::notice::{News, Notice};
 use crate::domain::plan::{Item, Step, status, warning_of};
 use crate::domain::policy::WarnBy;
 use crate::domain::sizing::advice::HUNG;
 use crate::domain::tags::{STATUS, Tags};
-use crate::domain::time::Time;
+use crate::domain::time::{DAY, Time};
 
 const WRITES_AT_ONCE: usize = 8;
 /// Tags written between two saves of the ledger.

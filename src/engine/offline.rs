@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Run;
-use super::observe::{Brief, Focus, each, history, observe};
-use super::sweep::{books, gather};
+use super::observe::{Brief, Focus, history, observe};
+use super::sweep::gather;
+use super::{Run, each};
 use crate::domain::backtest::Depth;
 use crate::domain::estate::{Estate, Problem, Scope};
 use crate::domain::judge::{Facts, judge};
@@ -46,7 +46,7 @@ pub fn sweep(capture: &Capture, policy: &Policy, only: &Only) -> Report {
     let ledger = Ledger::default();
     let mut parts = vec![Gathered { problems: capture.problems.clone(), ..Gathered::default() }];
     for estate in &capture.estates {
-        for (_, only) in books(policy, only) {
+        for (_, only) in only.books(policy) {
             let facts = Facts { estate, policy, only: &only, ledger: &ledger, now: estate.observed_at };
             parts.push(gather(plan(facts, judge(facts), None), estate, None));
             let absent = facts.rules().filter(|rule| !estate.has_tried(rule.resource));

@@ -1,5 +1,7 @@
 //! The last look before acting: the same observation, judge and guards, on fresh data. It can only cancel.
 
+use std::collections::BTreeMap;
+
 use super::observe::{Brief, Focus, observe};
 use super::records::pause;
 use super::session::Session;
@@ -51,8 +53,7 @@ impl Session<'_> {
     pub fn confirm(&self, reread: &Reread, earlier: &[&Finding]) -> Vec<Result<Confirmed, Objection>> {
         let brief = Brief { now: reread.estate.observed_at, ..self.brief(&reread.only, Focus::Capture) };
         let judged = judge(brief.facts(&reread.estate));
-        let by_key: std::collections::BTreeMap<_, _> =
-            judged.iter().map(|judged| (key(&judged.finding), judged)).collect();
+        let by_key: BTreeMap<_, _> = judged.iter().map(|judged| (key(&judged.finding), judged)).collect();
         let check = |earlier: &&Finding| {
             let (fresh, warning) =
                 (by_key.get(&key(earlier)).copied(), self.books.ledger.warning(&earlier.target(), &earlier.rule));

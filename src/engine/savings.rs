@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Run;
-use super::observe::each;
 use super::ports::Store;
 use super::records::{StoreError, history, lapses, ledger};
+use super::{Run, each};
 use crate::domain::attribution::View;
 use crate::domain::estate::instance::State;
 use crate::domain::estate::{Problem, Scope};

@@ -2,23 +2,20 @@
 
 use std::collections::BTreeSet;
 
-use strum::VariantArray;
-
-use super::observe::{Focus, each, observe};
+use super::observe::{Focus, observe};
 use super::ports::{Observe, Store};
 use super::records::ledger::{self, Acquired};
 use super::records::missed::Missed;
 use super::records::{StoreError, pause};
 use super::session::Session;
-use super::{Run, quiet_runs};
-use crate::domain::chart;
+use super::{Run, each, quiet_runs};
 use crate::domain::estate::{Estate, Scope};
 use crate::domain::finding::{Finding, Hold};
 use crate::domain::judge::judge;
 use crate::domain::ledger::{Book, Ledger};
 use crate::domain::plan::{Plan, plan};
-use crate::domain::policy::{Action, Kind, Only, Policy, WarnBy};
-use crate::domain::report::{Gathered, Heading, Mode, Report};
+use crate::domain::policy::Only;
+use crate::domain::report::{Gathered, Heading, Mode, Report, chart};
 use crate::domain::words::count;
 
 /// More than AWS has regions in a partition, times two ledgers, so that an empty region waits for none.
@@ -47,7 +44,7 @@ pub async fn sweep<'a>(run: &'a Run<'a>) -> Report {
 
 pub async fn sweep_scopes<'a>(run: &'a Run<'a>, scopes: &'a [Scope]) -> Gathered {
     let parts = scopes.iter().flat_map(|scope| {
-        books(run.policy, run.only).map(move |(book, only)| Part {
+        run.only.books(run.policy).map(move |(book, only)| Part {
             run,
             scope,
             book,
@@ -56,33 +53,6 @@ pub async fn sweep_scopes<'a>(run: &'a Run<'a>, scopes: &'a [Scope]) -> Gathered
         })
     });
     each(parts, PARTS_AT_ONCE, async |part| part.sweep().await).await.into_iter().collect()
-}
-
-/// The ledgers that this sweep concerns, each with `only` narrowed to it.
-///
-/// It need not run a rule of one: the frequent compute sweep finishes the resizes that the daily one begins.
-pub fn books<'a>(policy: &'a Policy, only: &'a Only) -> impl Iterator<Item = (Book, Only)> + 'a {
-    Book::VARIANTS.iter().map(|book| (*book, only.within(*book))).filter(|(book, only)| {
-        let touches = |kind: &Kind| kind.conditions().iter().any(|(when, ..)| only.covers(*kind, *when));
-        Kind::VARIANTS.iter().any(touches) && policy.rules.iter().any(|rule| Book::of(rule.resource) == *book)
-    })
-}
-
-/// Refuses to apply a policy whose warnings or notices would reach nobody.
-pub fn check_owners_can_be_told(policy: &Policy, only: &Only, has_slack: bool) -> Result<(), String> {
-    let mut rules = policy.rules.iter().filter(|rule| only.covers(rule.resource, rule.when) && !rule.dry_run);
-    match rules.find(|rule| rule.grace.as_seconds() > 0 || rule.action == Action::Notify) {
-        Some(rule) if policy.warn_by == WarnBy::Slack && !has_slack => Err(format!(
-            "rule `{}` must tell owners{}, and has no way to: set GPUSWEEP_SLACK_WEBHOOK, or put `notify: {{ warn_by: tag }}` in the policy",
-            rule.name,
-            if rule.action.reclaims() {
-                format!(" before its grace of {} can start", rule.grace)
-            } else {
-                String::new()
-            },
-        )),
-        _ => Ok(()),
-    }
 }
 
 impl Part<'_> {

@@ -1,13 +1,12 @@
 //! What is behind `runs`.
 
-use super::Run;
-use super::observe::{each, training};
+use super::observe::training;
 use super::price_book::Quotes;
+use super::{Run, each};
 use crate::domain::attribution::View;
 use crate::domain::estate::{Estate, Scope};
-use crate::domain::ledger::DAY;
 use crate::domain::prices::{Product, Tariff};
-use crate::domain::time::Time;
+use crate::domain::time::{DAY, Time};
 use crate::domain::training::{Job, Runs};
 
 const SCOPES_AT_ONCE: usize = 32;

@@ -9,6 +9,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::adapters::aws::{Aws, Identity, S3Store};
 use crate::adapters::clock::WallClock;
+use crate::adapters::environment::variable;
 use crate::adapters::slack::buttons::{LARGEST_REQUEST, Press, Signature};
 use crate::domain::fetched::Fault;
 use crate::domain::policy::accounts::Accounts;
@@ -62,7 +63,7 @@ impl Buttons {
     async fn read(&self, aws: &Aws, request: &Value) -> Result<Option<Press>, Refusal> {
         const UNSIGNED: Refusal = (401, "it is not signed, or not lately");
         const TOO_LARGE: Refusal = (413, "it is over the limit of 256 KiB");
-        setup::variable(SIGNING_SECRET).ok_or((404, "buttons are off"))?;
+        variable(SIGNING_SECRET).ok_or((404, "buttons are off"))?;
         let text = request["body"].as_str().unwrap_or_default();
         let body = match request["isBase64Encoded"] == true {
             _ if text.len() > 2 * LARGEST_REQUEST => return Err(TOO_LARGE),

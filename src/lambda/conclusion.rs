@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Invocation, metrics};
 use crate::adapters::clock::WallClock;
+use crate::adapters::environment::variable;
 use crate::domain::estate::Problem;
 use crate::domain::finding::Outcome;
 use crate::domain::policy::Only;
@@ -19,7 +20,7 @@ const MOST_FINDINGS_LOGGED: usize = 1000;
 
 impl Invocation {
     pub async fn conclude(&self, mut report: Report, only: &Only) -> Value {
-        match setup::grid(setup::variable(setup::GRID).as_deref()).await {
+        match setup::grid(variable(setup::GRID).as_deref()).await {
             Ok(grid) => grid.iter().for_each(|grid| report.advise_hours(grid)),
             Err(failure) => report.notes.push(format!("The cleanest hours are not named: {failure}.")),
         }
@@ -46,7 +47,7 @@ impl Invocation {
 
     /// A sweep that is short of time leaves the digest to the next.
     async fn send_digest(&self, report: &Report, only: &Only, saved_at: Option<&str>) -> Result<(), String> {
-        let has_rules = self.setup.policy.rules.iter().any(|rule| only.covers(rule.resource, rule.when));
+        let has_rules = only.rules(&self.setup.policy).next().is_some();
         if report.mode == Mode::Apply || !has_rules || self.deadline - WallClock.now() < TIME_TO_ACT {
             return Ok(());
         }

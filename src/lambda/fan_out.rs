@@ -9,18 +9,12 @@ use crate::domain::estate::Scope;
 use crate::domain::policy::Only;
 use crate::domain::report::{Gathered, Heading, Mode, Report};
 use crate::domain::s3::S3Address;
-use crate::engine::observe::each;
 use crate::engine::ports::{Clock, Notify};
-use crate::engine::records::StoreError;
 use crate::engine::records::fan_out::{self, RunPlan, ScopeResult};
-use crate::engine::{Run, sweep};
+use crate::engine::{Run, each, sweep};
 use crate::setup::Failure;
 
 const READS_AT_ONCE: usize = 16;
-
-fn stored(error: StoreError) -> Failure {
-    Failure::CannotRun(error.to_string())
-}
 
 impl Invocation {
     pub async fn plan(&self, Orders { dry_run, only }: &Orders) -> Result<Value, Failure> {
@@ -28,7 +22,7 @@ impl Invocation {
         let territory = self.setup.territory().await?;
         let (run_id, scopes) = (Run::new_id(began_at), territory.scopes.len());
         let plan = RunPlan { began_at, apply, only: only.words(), territory, cost: self.setup.aws.cost() };
-        let list = fan_out::save_plan(&*self.store, &run_id, &plan).await.map_err(stored)?;
+        let list = fan_out::save_plan(&*self.store, &run_id, &plan).await?;
         let S3Address { bucket, key } = S3Address::parse(&list).map_err(Failure::CannotRun)?;
         Ok(json!({ "run_id": run_id, "scopes": scopes, "bucket": bucket, "key": key }))
     }
@@ -43,7 +37,7 @@ impl Invocation {
         }
         let orders = self.orders(&only, plan.apply && !dry_run)?;
         let slack = if orders.apply { self.setup.slack().await? } else { None };
-        if !fan_out::claim(&*self.store, &run_id, &scope).await.map_err(stored)? {
+        if !fan_out::claim(&*self.store, &run_id, &scope).await? {
             return Ok(json!({ "saved": null }));
         }
         let notify = slack.as_ref().map(|slack| slack as &dyn Notify);
@@ -54,7 +48,7 @@ impl Invocation {
         };
         gathered.notes.extend(slack.iter().flat_map(|slack| slack.take_notes()));
         let result = ScopeResult { applied: orders.apply, cost: self.setup.aws.cost(), gathered };
-        Ok(json!({ "saved": fan_out::save_result(&*self.store, &run_id, &scope, &result).await.map_err(stored)? }))
+        Ok(json!({ "saved": fan_out::save_result(&*self.store, &run_id, &scope, &result).await? }))
     }
 
     pub async fn merge(&self, run_id: String) -> Result<Value, Failure> {
@@ -87,7 +81,7 @@ impl Invocation {
     }
 
     async fn saved_plan(&self, run_id: &str) -> Result<(RunPlan, Only), Failure> {
-        let plan = fan_out::plan(&*self.store, run_id).await.map_err(stored)?;
+        let plan = fan_out::plan(&*self.store, run_id).await?;
         let plan = plan
             .ok_or_else(|| Failure::Usage(format!("the store has no plan for {run_id}: run the `plan` step first")))?;
         let only = Only::parse(&plan.only).map_err(Failure::CannotRun)?;

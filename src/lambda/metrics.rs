@@ -5,11 +5,11 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
+use crate::adapters::environment::variable;
 use crate::domain::finding::{Finding, Outcome};
 use crate::domain::policy::Only;
 use crate::domain::report::Report;
 use crate::domain::time::Time;
-use crate::setup::variable;
 
 const NAMESPACE: &str = "GpuSweep/Sweeps";
 

@@ -16,6 +16,7 @@ use self::buttons::Buttons;
 use self::event::{Orders, Step};
 use crate::adapters::aws::Aws;
 use crate::adapters::clock::WallClock;
+use crate::adapters::environment::{is_on, variable};
 use crate::domain::policy::Only;
 use crate::domain::s3::S3Address;
 use crate::domain::time::{Span, Time};
@@ -51,7 +52,7 @@ fn serve() -> Result<(), lambda_runtime::Error> {
         "AWS_LAMBDA_FUNCTION_MEMORY_SIZE",
         "AWS_LAMBDA_FUNCTION_VERSION",
     ] {
-        setup::variable(name)
+        variable(name)
             .ok_or_else(|| format!("{name} is not set: this program runs inside AWS Lambda. Use gpusweep elsewhere"))?;
     }
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
@@ -97,7 +98,7 @@ async fn invoke(aws: &Aws, buttons: &Buttons, event: LambdaEvent<Value>) -> Resu
 impl Invocation {
     /// An event can force a dry run. Only the function's own setting lets it act.
     fn orders<'a>(&'a self, only: &'a Only, may_apply: bool) -> Result<sweeping::Orders<'a>, Failure> {
-        let apply = may_apply && setup::is_on("GPUSWEEP_APPLY");
+        let apply = may_apply && is_on("GPUSWEEP_APPLY");
         if apply {
             setup::check_can_apply(&self.setup.policy, only)?;
         }

@@ -46,15 +46,3 @@ fn write_json(out: &mut dyn Write, document: &impl Serialize) -> io::Result<()> 
 fn write_styled(out: &mut dyn Write, text: &str, layout: Layout) -> io::Result<()> {
     if layout.colour { out.write_all(text.as_bytes()) } else { write!(out, "{}", anstream::adapter::strip_str(text)) }
 }
-
-/// `text` with nothing in it that could move a terminal's cursor, restyle it or reorder a line.
-pub fn printable(text: &str) -> String {
-    let is_direction_mark =
-        |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{2028}' | '\u{2029}');
-    let shown = |c: char| match c {
-        '\n' | '\r' | '\t' => ' ',
-        c if c.is_control() || is_direction_mark(c) => '\u{fffd}',
-        c => c,
-    };
-    text.chars().map(shown).collect()
-}

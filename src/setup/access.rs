@@ -1,8 +1,9 @@
 //! What the settings add to a policy's permissions: the store, and wherever secrets and documents are kept.
 
-use super::slack::{BOT_TOKEN, SIGNING_SECRET, WEBHOOK};
+use super::slack::{BOT_TOKEN, SIGNING_SECRET, WEBHOOK, looks_secret};
 use super::store::STATE_PARAMETER;
-use super::{Failure, GRID, Settings, member_role, variable};
+use super::{Failure, GRID, Settings, member_role};
+use crate::adapters::environment::variable;
 use crate::domain::access::{Access, Request, Role};
 use crate::domain::policy::{Kind, Policy, Regions, Secret};
 use crate::domain::region::partition;
@@ -25,8 +26,7 @@ impl Settings {
             .cloned()
             .chain(teams)
             .filter_map(|source| Some(source.trim().strip_prefix("ssm:")?.to_owned()));
-        // What follows `ssm:` can be a secret that was put there by mistake.
-        let parameters = named.filter(|name| !name.contains("://") && !name.starts_with("xox"));
+        let parameters = named.filter(|name| !looks_secret(name));
         let in_s3 = |sources: &[String]| {
             let addresses = sources
                 .iter()

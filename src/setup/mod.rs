@@ -13,10 +13,12 @@ pub use self::documents::{GRID, grid, parse_policy, policy_from_file};
 pub use self::slack::check_can_apply;
 use crate::adapters::aws::{Aws, Identity};
 use crate::adapters::clock::WallClock;
+use crate::adapters::environment::variable;
 use crate::domain::estate::Scope;
 use crate::domain::policy::{Only, Policy, Regions, accounts};
 use crate::domain::time::Span;
 use crate::engine::ports::{Clock, Store};
+use crate::engine::records::StoreError;
 use crate::engine::{PriceBook, Run, Territory};
 
 const MEMBER_ROLE: &str = "GPUSWEEP_MEMBER_ROLE";
@@ -30,6 +32,12 @@ pub enum Failure {
     Usage(String),
     #[error("{0}")]
     CannotRun(String),
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::CannotRun(error.to_string())
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -46,15 +54,6 @@ pub struct Setup {
     pub caller: Identity,
     pub policy: Policy,
     pub settings: Settings,
-}
-
-/// A variable's value. A blank one is unset, as CloudFormation cannot leave one out.
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
-}
-
-pub fn is_on(name: &str) -> bool {
-    variable(name).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"))
 }
 
 pub async fn connect() -> Result<Aws, Failure> {
@@ -118,12 +117,12 @@ impl Setup {
         }
     }
 
-    /// A run that can only look.
-    pub fn run<'a>(&'a self, only: &'a Only, store: Option<&'a dyn Store>, territory: Territory) -> Run<'a> {
+    /// A run of every rule, which can only look.
+    pub fn run<'a>(&'a self, store: Option<&'a dyn Store>, territory: Territory) -> Run<'a> {
         Run {
             id: Run::new_id(WallClock.now()),
             policy: &self.policy,
-            only,
+            only: Only::ALL,
             territory,
             prices: if self.policy.prices.live { PriceBook::new(&self.aws, store) } else { PriceBook::default() },
             cloud: &self.aws,

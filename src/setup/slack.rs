@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use super::documents::required_parameter;
-use super::{Failure, Setup, is_on, variable};
+use super::{Failure, Setup};
 use crate::adapters::aws::Aws;
+use crate::adapters::environment::{is_on, variable};
 use crate::adapters::slack::{Bot, Endpoint, Slack, Style};
-use crate::domain::policy::{Only, Policy, Secret};
-use crate::engine::observe::each;
-use crate::engine::sweep;
+use crate::domain::policy::{Action, Only, Policy, Rule, Secret, WarnBy};
+use crate::domain::time::Span;
+use crate::engine::each;
 
 pub const WEBHOOK: &str = "GPUSWEEP_SLACK_WEBHOOK";
 pub const BOT_TOKEN: &str = "GPUSWEEP_SLACK_BOT_TOKEN";
@@ -22,8 +23,7 @@ const PARAMETERS_AT_ONCE: usize = 4;
 pub async fn secret(aws: &Aws, name: &str) -> Result<Option<String>, Failure> {
     let Some(setting) = variable(name) else { return Ok(None) };
     let value = match setting.trim().strip_prefix("ssm:") {
-        // What is typed after `ssm:` can be the secret itself, and errors name the parameter.
-        Some(parameter) if parameter.contains("://") || parameter.starts_with("xox") => {
+        Some(parameter) if looks_secret(parameter) => {
             return Err(Failure::Usage(format!("{name}: `ssm:` takes a parameter's name, not a URL or a token")));
         }
         Some(parameter) => required_parameter(aws, parameter).await?,
@@ -69,6 +69,20 @@ impl Setup {
     }
 }
 
+/// Refuses to apply a policy whose warnings or notices would reach nobody.
 pub fn check_can_apply(policy: &Policy, only: &Only) -> Result<(), Failure> {
-    sweep::check_owners_can_be_told(policy, only, variable(WEBHOOK).is_some()).map_err(Failure::Usage)
+    let tells = |rule: &&Rule| !rule.dry_run && (rule.grace > Span::ZERO || rule.action == Action::Notify);
+    let is_mute = policy.warn_by == WarnBy::Slack && variable(WEBHOOK).is_none();
+    let Some(rule) = only.rules(policy).find(tells).filter(|_| is_mute) else { return Ok(()) };
+    let when =
+        if rule.action.reclaims() { format!(" before its grace of {} can start", rule.grace) } else { String::new() };
+    Err(Failure::Usage(format!(
+        "rule `{}` must tell owners{when}, and has no way to: set {WEBHOOK}, or put `notify: {{ warn_by: tag }}` in the policy",
+        rule.name
+    )))
+}
+
+/// What is typed after `ssm:` can be the secret itself, by mistake, and a parameter's name is shown.
+pub(super) fn looks_secret(parameter: &str) -> bool {
+    parameter.contains("://") || parameter.starts_with("xox")
 }

@@ -33,7 +33,7 @@ impl Setup {
 
     pub fn run_under<'a>(&'a self, orders: Orders<'a>, territory: Territory, slack: Option<&'a dyn Notify>) -> Run<'a> {
         let powers = orders.apply.then_some(Powers { hands: &self.aws, slack });
-        Run { powers, deadline: orders.deadline, ..self.run(orders.only, orders.store, territory) }
+        Run { powers, only: orders.only, deadline: orders.deadline, ..self.run(orders.store, territory) }
     }
 }
 

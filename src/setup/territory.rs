@@ -7,8 +7,7 @@ use crate::domain::estate::{Problem, Scope};
 use crate::domain::fetched::Fault;
 use crate::domain::policy::accounts::Members;
 use crate::domain::policy::{Kind, Regions};
-use crate::engine::Territory;
-use crate::engine::observe::each;
+use crate::engine::{Territory, each};
 
 /// STS allows far more. This keeps a large organization from opening hundreds of connections at once.
 const ACCOUNTS_AT_ONCE: usize = 8;

@@ -6,7 +6,7 @@ use aws_credential_types::provider::error::CredentialsError;
 use super::Aws;
 use super::calls::root_cause;
 use crate::domain::access::{Access, Grant, Need, Role};
-use crate::domain::fetched::Fault;
+use crate::domain::fetched::{Fault, FaultKind};
 
 pub const GRANTS: &[Grant] = &[
     Grant::new("ListRegions", Access::Read, &["ec2:DescribeRegions"]).on(&["*"]).needed_by(&[Need::AllRegions]),
@@ -46,7 +46,7 @@ impl Aws {
         if fault.code.contains("Expired") {
             return Err(format!("your AWS credentials have expired: {FIX}"));
         }
-        if !fault.code.is_empty() && fault.kind == crate::domain::fetched::FaultKind::Refused {
+        if !fault.code.is_empty() && fault.kind == FaultKind::Refused {
             return Err(format!("AWS does not accept your credentials ({}): {FIX}", fault.code));
         }
         let Some(provider) = self.config.credentials_provider() else {

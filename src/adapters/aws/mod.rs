@@ -6,7 +6,7 @@ macro_rules! client {
         use aws_smithy_runtime::client::retries::{RetryPartition, TokenBucket};
         let partition = RetryPartition::custom("gpusweep").token_bucket(TokenBucket::unlimited()).build();
         let config = $sdk::config::Builder::from($config).retry_partition(partition);
-        $sdk::Client::from_conf(config.interceptor(crate::adapters::aws::reply_limit::ReplyLimit).build())
+        $sdk::Client::from_conf(config.interceptor(crate::adapters::aws::calls::reply_limit::ReplyLimit).build())
     }};
 }
 
@@ -16,40 +16,24 @@ macro_rules! all_pages {
         all_pages!($call, next_token)
     };
     ($call:expr, $token:ident) => {
-        super::calls::Pages::new($call.into_paginator().send(), |page| page.$token())
+        crate::adapters::aws::calls::Pages::new($call.into_paginator().send(), |page| page.$token())
     };
 }
 
 mod account;
 mod actor;
-mod allowance;
 mod calls;
 mod cloudwatch;
-mod ebs;
 mod ec2;
-mod ec2_changes;
-mod endpoint_changes;
 mod members;
-mod meter;
-mod object_changes;
-mod objects;
 mod organization;
 mod other_spend;
-mod pace;
 mod permissions;
 mod prices;
 mod publisher;
-mod raw_json;
-mod references;
-mod reply_limit;
-mod resizing;
 mod s3;
-mod s3_store;
 mod sagemaker;
-mod scaling;
 mod simulator;
-mod training;
-mod whole_xml;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::BTreeMap;
@@ -63,9 +47,12 @@ use tokio::time::Instant;
 
 pub use self::account::Identity;
 use self::calls::Caller;
+use self::calls::allowance::Allowances;
+use self::calls::meter::Meter;
+use self::calls::pace::Pace;
 pub use self::permissions::grants;
 pub use self::publisher::Publisher;
-pub use self::s3_store::S3Store;
+pub use self::s3::store::S3Store;
 use crate::domain::estate::Scope;
 use crate::domain::report::SweepCost;
 use crate::engine::ports::{Act, Cloud, Hands, Observe};
@@ -85,15 +72,15 @@ pub struct Aws {
     shared: RefCell<BTreeMap<Scope, Rc<Shared>>>,
     /// `None` until the caller is known.
     members: Option<Rc<members::Members>>,
-    meter: Rc<meter::Meter>,
+    meter: Rc<Meter>,
     pricing: OnceCell<aws_sdk_pricing::Client>,
 }
 
 /// What a scope's observer and its actor have in common.
 #[derive(Default)]
 struct Shared {
-    pace: pace::Pace,
-    allowances: allowance::Allowances,
+    pace: Pace,
+    allowances: Allowances,
     /// By endpoint name. Tagging needs the ARN, and SageMaker's calls are too scarce to ask twice.
     endpoint_arns: RefCell<BTreeMap<String, String>>,
 }

@@ -38,21 +38,21 @@ pub fn grants() -> Vec<Grant> {
         super::s3::GRANTS,
         super::members::GRANTS,
         super::organization::GRANTS,
-        super::s3_store::GRANTS,
+        super::s3::store::GRANTS,
         super::cloudwatch::GRANTS,
-        super::ec2::GRANTS,
-        super::ec2_changes::GRANTS,
-        super::resizing::GRANTS,
-        super::ebs::GRANTS,
-        super::sagemaker::GRANTS,
-        super::endpoint_changes::GRANTS,
-        super::scaling::GRANTS,
+        super::ec2::instances::GRANTS,
+        super::ec2::changes::GRANTS,
+        super::ec2::resizing::GRANTS,
+        super::ec2::volumes::GRANTS,
+        super::sagemaker::endpoints::GRANTS,
+        super::sagemaker::changes::GRANTS,
+        super::sagemaker::scaling::GRANTS,
         super::other_spend::GRANTS,
-        super::references::GRANTS,
-        super::objects::GRANTS,
-        super::object_changes::GRANTS,
+        super::sagemaker::references::GRANTS,
+        super::s3::objects::GRANTS,
+        super::s3::changes::GRANTS,
         super::prices::GRANTS,
-        super::training::GRANTS,
+        super::sagemaker::training::GRANTS,
         super::simulator::GRANTS,
         DENIALS,
     ]
@@ -61,12 +61,14 @@ pub fn grants() -> Vec<Grant> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
 
     #[test]
     fn each_grant_has_its_own_name_and_spells_out_its_actions() {
         let all = grants();
-        let names: std::collections::BTreeSet<_> = all.iter().map(|grant| grant.sid).collect();
+        let names: BTreeSet<_> = all.iter().map(|grant| grant.sid).collect();
         assert_eq!(names.len(), all.len());
         assert!(all.iter().flat_map(|grant| grant.actions).all(|action| !action.contains(['*', '?'])));
     }

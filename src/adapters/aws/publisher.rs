@@ -7,9 +7,9 @@ use aws_sdk_cloudwatch::types::{Dimension, MetricDatum};
 
 use super::calls::{date_time, root_cause};
 use super::{Aws, Regional};
+use crate::adapters::environment::{is_on, variable};
 use crate::domain::estate::gpu_metrics::{AGENT_NAMESPACE, Reading};
 use crate::domain::fetched::Fault;
-use crate::setup::variable;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -24,7 +24,7 @@ impl Publisher {
         let metadata = async |path: &str, flag: &str| {
             let fail = |why: String| format!("the instance metadata service gave no {path} ({why}): give {flag}");
             // The SDK's providers heed this variable, but its bare client does not.
-            if variable("AWS_EC2_METADATA_DISABLED").is_some_and(|value| value.trim().eq_ignore_ascii_case("true")) {
+            if is_on("AWS_EC2_METADATA_DISABLED") {
                 return Err(fail("AWS_EC2_METADATA_DISABLED is true".to_owned()));
             }
             let answer = imds::Client::builder().build().get(format!("/latest/meta-data/{path}")).await;

@@ -6,8 +6,7 @@ use aws_sdk_iam::types::{ContextEntry, ContextKeyTypeEnum, EvaluationResult, Pol
 
 use super::Aws;
 use super::calls::incomplete;
-use crate::domain::access::Statement;
-use crate::domain::access::{Access, Grant};
+use crate::domain::access::{Access, Grant, Statement};
 use crate::domain::fetched::Fault;
 
 pub const GRANTS: &[Grant] =

@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::domain::time::Time;
-use crate::domain::words::shorten;
-use crate::report::printable;
+use crate::domain::words::{printable, shorten};
 
 const LONGEST_TEXT: usize = 3000;
 

@@ -153,7 +153,7 @@ mod tests {
         let value = r#"{"account":"123456789012","region":"us-east-1","kind":"instance","id":"i-0123456789abcdef0"}"#;
         let payload = json!({ "type": "block_actions", "user": { "id": "U1" }, "actions": [{ "action_id": "keep-day", "value": value }] });
         let mut accepted = 0;
-        crate::domain::fuzz::mutations(&[&format!("payload={payload}"), "ssl_check=1&v0=00"], |text| {
+        crate::fuzz::mutations(&[&format!("payload={payload}"), "ssl_check=1&v0=00"], |text| {
             assert!(Signature::read(text, text, Time::from_unix(0)).is_none());
             if let Ok(Some(press)) = Press::parse(text.as_bytes()) {
                 accepted += 1;

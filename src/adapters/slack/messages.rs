@@ -4,12 +4,12 @@ use serde_json::{Value, json};
 
 use super::blocks::{code, context, header, moment, prose, section};
 use super::buttons;
-use crate::domain::by_run;
-use crate::domain::checkpoint::{FOR_GOOD, KEEP_OBJECT, split_key};
+use crate::domain::checkpoint::{KEEP_OBJECT, split_key};
 use crate::domain::finding::Finding;
 use crate::domain::notice::{News, Notice};
 use crate::domain::operation::Conclusion;
 use crate::domain::policy::Condition;
+use crate::domain::report::by_run;
 use crate::domain::s3::S3Address;
 use crate::domain::tags::KEEP;
 use crate::domain::words::{count, dollars, shell_word};
@@ -117,7 +117,7 @@ fn notice_blocks(news: &News, finding: &Finding, style: Style) -> [Value; 2] {
             Conclusion::Done => vec![
                 format!(":white_check_mark: {what} *was {}*.{saving}", deed),
                 evidence,
-                if finding.loses.iter().any(|loss| loss.contains(FOR_GOOD)) {
+                if finding.is_irreversible() {
                     "That cannot be undone.".to_owned()
                 } else {
                     format!("To get it back: {}", code(&format!("gpusweep undo {id}")))

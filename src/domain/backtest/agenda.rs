@@ -7,11 +7,10 @@ use super::member::{Look, Member};
 use super::signs::{Signs, lag};
 use crate::domain::finding::{HoldCode, Verdict};
 use crate::domain::judge::instance::busy::TYPING_COUNTS_FOR;
-use crate::domain::ledger::DAY;
 use crate::domain::plan::STALE_AFTER_DUE;
 use crate::domain::policy::Rule;
 use crate::domain::series::BUCKET;
-use crate::domain::time::{Span, Time};
+use crate::domain::time::{DAY, Span, Time};
 
 #[derive(Clone, Copy)]
 pub enum Need {

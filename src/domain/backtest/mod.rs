@@ -1,6 +1,7 @@
 //! What a policy's idle rules would have done, had they been on. Pure: the sweeps are replayed from recorded metrics.
 
 mod agenda;
+mod figures;
 mod marks;
 mod member;
 mod past;

@@ -116,11 +116,7 @@ impl<'a> Past<'a> {
     pub fn is_selected_by(&self, rule: &Rule) -> bool {
         match self.resource {
             Resource::Instance(full) => instance::selects(rule, full),
-            Resource::Endpoint(full) => {
-                rule.resource == Kind::Endpoint
-                    && endpoint::fits(rule, full)
-                    && self.tags().is_none_or(|tags| rule.select.matches_tags(tags))
-            }
+            Resource::Endpoint(full) => endpoint::selects(rule, full),
         }
     }
 
@@ -154,6 +150,12 @@ impl<'a> Past<'a> {
 
     pub fn ran_within(&self, period: Window) -> bool {
         self.runs.iter().any(|run| run.start <= period.end && run.end > period.start)
+    }
+
+    /// The share of `period`'s buckets that have a reading.
+    pub fn share_seen(&self, period: Window) -> f64 {
+        let (start, end) = (period.start.floor(BUCKET), period.end.floor(BUCKET));
+        f64::from(self.seen.count(start, end)) * BUCKET.as_seconds() as f64 / (end - start).as_seconds().max(1) as f64
     }
 
     /// How much of `window` had a fresh reading. In the rest, it may have worked unseen.

@@ -6,8 +6,8 @@ use crate::domain::estate::gpu_metrics::Signal;
 use crate::domain::estate::{Estate, Problem};
 use crate::domain::judge::endpoint::usage::HOST_SIGNALS;
 use crate::domain::policy::{Condition, Kind, Policy};
-use crate::domain::series::{BUCKET, HOUR, Series, Window, query_start};
-use crate::domain::time::{Span, Time};
+use crate::domain::series::{BUCKET, Series, Window, query_start};
+use crate::domain::time::{HOUR, Span, Time};
 
 /// CloudWatch keeps five-minute readings for this long.
 pub const MOST_DAYS: u32 = 63;

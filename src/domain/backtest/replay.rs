@@ -175,8 +175,7 @@ impl Replay<'_> {
             }
         }
 
-        let only = Only::default();
-        let facts = Facts { estate: &self.estate, policy: self.policy, only: &only, ledger: &self.ledger, now };
+        let facts = Facts { estate: &self.estate, policy: self.policy, only: Only::ALL, ledger: &self.ledger, now };
         let plan = plan(facts, judge(facts), None);
         let mut ledger = plan.ledger;
         for item in plan.items.into_iter().filter(|item| item.judged.owned_by.is_none()) {

@@ -8,8 +8,8 @@ use crate::domain::estate::instance::Instance;
 use crate::domain::judge::endpoint::usage::{HOST_SIGNALS, IN_USE_PERCENT};
 use crate::domain::judge::instance::{accelerators, busy, idle};
 use crate::domain::policy::{Kind, Rule};
-use crate::domain::series::{BUCKET, HOUR, STALE_AFTER, Series, Window};
-use crate::domain::time::{Span, Time};
+use crate::domain::series::{BUCKET, STALE_AFTER, Series, Window};
+use crate::domain::time::{HOUR, Span, Time};
 
 /// A host that is busy for this long has someone's job on it. A shorter burst is cron's, or an agent's.
 const HOST_WORK_LASTS: Span = Span::minutes(15);

@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::replay::replay;
-use super::results::{Figures, Setting, share_seen};
+use super::results::{Figures, Setting};
 use super::{STEP, Stage};
 use crate::domain::policy::{HostLimits, Kind, Policy, Rule};
 use crate::domain::series::Window;
@@ -144,7 +144,7 @@ pub(super) fn tune(stages: &[Stage<'_>], policy: &Policy, grid: &Grid, regret_wi
 
     let [earlier_seen, later_seen] = parts.map(|part| {
         let own = stages.iter().flat_map(|stage| &stage.pasts).filter(|past| is_its_own(past));
-        let best = own.map(|past| share_seen(past, part)).fold(0.0, f64::max);
+        let best = own.map(|past| past.share_seen(part)).fold(0.0, f64::max);
         Span::seconds((best * (part.end - part.start).as_seconds() as f64) as i64)
     });
     // A tenth may be missing, as in any window.

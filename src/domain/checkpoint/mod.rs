@@ -5,7 +5,6 @@ pub mod listing;
 pub mod names;
 pub mod pointers;
 
-use crate::domain::prices::{Price, Tariff};
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -14,6 +13,7 @@ use super::fetched::Fetched;
 use super::s3::S3Address;
 use super::tags::Tags;
 use super::time::Time;
+use crate::domain::prices::{Price, Tariff};
 
 /// Everything at or below the folder that holds this object stays.
 pub const KEEP_OBJECT: &str = ".gpusweep-keep";
@@ -50,6 +50,7 @@ pub struct Tree {
     pub root: S3Address,
     pub bucket: Bucket,
     /// Anything but `Known` means that objects may be missing, and a keep object or a newer checkpoint among them.
+    /// It is always `true`, as captures store it.
     pub listing: Fetched<bool>,
     pub runs: Vec<Run>,
     /// The folders, here or above, that hold a keep object.

@@ -1,5 +1,7 @@
 //! Pointer files. They hold the training machine's paths, so they are matched by a checkpoint's name alone.
 
+use std::collections::BTreeSet;
+
 use super::{Checkpoint, split_key};
 
 /// A `trainer_state.json` holds the whole training log, which can reach megabytes.
@@ -54,8 +56,7 @@ fn best_model(text: &str) -> Result<Vec<String>, String> {
 fn words(text: &str) -> Vec<String> {
     let parts = text.split(['\n', '"', '\'', '/', '\\']).map(str::trim);
     let words = parts.flat_map(|part| part.split([' ', '\t', ',', ':', '{', '}', '[', ']']).chain([part]));
-    let unique: std::collections::BTreeSet<&str> =
-        words.filter(|word| word.bytes().any(|b| b.is_ascii_digit())).collect();
+    let unique: BTreeSet<&str> = words.filter(|word| word.bytes().any(|b| b.is_ascii_digit())).collect();
     unique.into_iter().map(str::to_owned).collect()
 }
 

@@ -4,30 +4,24 @@ pub mod endpoint;
 pub mod gpu_metrics;
 pub mod instance;
 pub mod other;
+mod scope;
 pub mod volume;
 
-use crate::domain::prices::LivePrices;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use self::endpoint::Endpoint;
 use self::instance::Instance;
 use self::other::OtherSpend;
+pub use self::scope::{Problem, Scope};
 use self::volume::Volume;
 use super::checkpoint::{References, Tree};
 use super::fetched::{Fault, FaultKind, Fetched};
 use super::policy::Kind;
 use super::target::Target;
 use super::time::Time;
-
-/// One account in one region: the unit of observation, limits, leases and failure.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Scope {
-    pub account: String,
-    pub region: String,
-}
+use crate::domain::prices::LivePrices;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Estate {
@@ -60,16 +54,6 @@ pub struct Estate {
     /// Resources that the deadline kept us from reading in full.
     #[serde(skip)]
     pub missed: BTreeSet<String>,
-}
-
-/// Something that could not be read or done. Any one makes a report incomplete.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Problem {
-    pub account: Option<String>,
-    pub region: Option<String>,
-    /// The resource, where the problem is one resource's.
-    pub id: Option<String>,
-    pub message: String,
 }
 
 impl Estate {
@@ -200,37 +184,5 @@ impl Estate {
         if self.problems.last() != Some(&problem) {
             self.problems.push(problem);
         }
-    }
-}
-
-impl Scope {
-    pub fn problem(&self, id: Option<&str>, message: impl ToString) -> Problem {
-        Problem {
-            account: Some(self.account.clone()),
-            region: Some(self.region.clone()),
-            id: id.map(str::to_owned),
-            message: message.to_string(),
-        }
-    }
-}
-
-impl Problem {
-    pub fn of_account(account: &str, message: impl ToString) -> Self {
-        Self { account: Some(account.to_owned()), ..Self::general(message) }
-    }
-
-    /// One that belongs to no scope.
-    pub fn general(message: impl ToString) -> Self {
-        Self { account: None, region: None, id: None, message: message.to_string() }
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scope: Vec<&str> = [&self.account, &self.region].into_iter().flatten().map(String::as_str).collect();
-        for place in Some(scope.join(" ")).filter(|scope| !scope.is_empty()).iter().chain(&self.id) {
-            write!(f, "{place}: ")?;
-        }
-        f.write_str(&self.message)
     }
 }

@@ -1,5 +1,7 @@
 //! Estate and policy in, one verdict for each resource and rule out. Pure.
 
+mod assessment;
+mod bill;
 pub mod checkpoint;
 pub mod endpoint;
 pub mod instance;
@@ -7,20 +9,19 @@ mod other;
 mod owner;
 pub mod volume;
 
-use crate::domain::catalog;
-use crate::domain::energy::{self, Draw, Load};
-use crate::domain::prices::{Price, Tariff};
-use crate::domain::words::round;
-use serde_json::{Value, json};
-
+pub use self::assessment::Assessment;
+pub use self::bill::Bill;
 use super::estate::Estate;
-use super::finding::{Advice, Finding, Hold, Outcome, Verdict};
+use super::finding::{Finding, Hold, Outcome, Verdict};
 use super::ledger::{Ledger, Warning};
 use super::operation::Work;
 use super::policy::{Action, Condition, Only, Policy, Rule};
 use super::tags::Tags;
 use super::target::Target;
 use super::time::Time;
+use crate::domain::energy::{self, Draw};
+use crate::domain::prices::Tariff;
+use crate::domain::words::round;
 
 /// All that a decision may depend on.
 #[derive(Clone, Copy)]
@@ -44,39 +45,6 @@ pub struct Subject<'a> {
     /// False once it is stopped, or on its way to being so.
     pub in_service: bool,
     pub bill: Bill,
-}
-
-/// What a resource costs and draws as it is now.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Bill {
-    pub price: Option<Price>,
-    pub draw: Option<Draw>,
-    pub gpus: Option<f64>,
-    pub gpu_use_percent: Option<f64>,
-    pub is_flexible: bool,
-}
-
-/// What a condition and its kind's guards make of a resource.
-#[derive(Debug)]
-pub struct Assessment {
-    pub verdict: Verdict,
-    pub reason: String,
-    pub evidence: Value,
-    pub unmonitored: bool,
-    pub guards: Vec<Hold>,
-    /// Guards that put off an action which is due, and neither prevent nor void its warning.
-    pub delays: Vec<Hold>,
-    pub target_type: Option<String>,
-    pub change: Option<String>,
-    pub loses: Vec<String>,
-    pub advice: Vec<Advice>,
-    pub monthly_saving_usd: Option<f64>,
-    /// For what is idle now: the latest time at which it may still have been at work, as far back as was read.
-    pub worked_until: Option<Time>,
-    /// In place of the bill's, whose day of means would count the work that came before the idleness.
-    pub draw: Option<Draw>,
-    /// How to reclaim it.
-    pub work: Option<Work>,
 }
 
 /// A finding, with what the planner needs beside it.
@@ -103,7 +71,7 @@ pub fn judge(facts: Facts<'_>) -> Vec<Judged<'_>> {
 impl<'a> Facts<'a> {
     /// The rules of this sweep.
     pub fn rules(self) -> impl Iterator<Item = &'a Rule> + Clone {
-        self.policy.rules.iter().filter(move |rule| self.only.covers(rule.resource, rule.when))
+        self.only.rules(self.policy)
     }
 
     pub fn tariff(self) -> Tariff<'a> {
@@ -208,63 +176,5 @@ impl Judged<'_> {
     /// Whether it has worked since this warning, though no sweep ran to see that at the time.
     pub fn has_outworked(&self, warning: &Warning) -> bool {
         warning.due_at.is_some() && self.worked_until.is_some_and(|until| until > warning.delivered_at)
-    }
-}
-
-impl Bill {
-    fn of_fleet(tariff: Tariff<'_>, fleet: &[(String, u32)], load: Load) -> Self {
-        let cards = |(name, count): &(String, u32)| Some(catalog::shape(name)?.cards * f64::from(*count));
-        Self {
-            price: tariff.fleet(fleet),
-            draw: Draw::of_fleet(fleet, load),
-            gpus: fleet.iter().map(cards).sum::<Option<f64>>().map(|sum| round(sum, 3)),
-            gpu_use_percent: load.gpu_percent,
-            is_flexible: false,
-        }
-    }
-
-    pub fn monthly_usd(self) -> Option<f64> {
-        self.price.map(|price| price.monthly_usd)
-    }
-}
-
-impl Assessment {
-    pub fn flagged(reason: impl Into<String>) -> Self {
-        Self::new(Verdict::Flagged, reason.into())
-    }
-
-    pub fn clear(reason: impl Into<String>) -> Self {
-        Self { monthly_saving_usd: Some(0.0), ..Self::new(Verdict::Clear, reason.into()) }
-    }
-
-    pub fn unknown(reason: impl Into<String>) -> Self {
-        Self::new(Verdict::Unknown, reason.into())
-    }
-
-    pub fn with_evidence(self, evidence: Value) -> Self {
-        Self { evidence, ..self }
-    }
-
-    pub fn is_flagged(&self) -> bool {
-        self.verdict == Verdict::Flagged
-    }
-
-    fn new(verdict: Verdict, reason: String) -> Self {
-        Self {
-            verdict,
-            reason,
-            evidence: json!({}),
-            unmonitored: false,
-            delays: Vec::new(),
-            target_type: None,
-            change: None,
-            guards: Vec::new(),
-            loses: Vec::new(),
-            advice: Vec::new(),
-            monthly_saving_usd: None,
-            worked_until: None,
-            draw: None,
-            work: None,
-        }
     }
 }

@@ -2,12 +2,11 @@
 
 use serde_json::json;
 
-use super::Bill;
-use super::{Assessment, Facts, Judged, Subject};
+use super::{Assessment, Bill, Facts, Judged, Subject};
 use crate::domain::energy::Load;
 use crate::domain::estate::other::{OtherSpend, Place};
 use crate::domain::finding::Advice;
-use crate::domain::policy::Kind;
+use crate::domain::policy::{Kind, Rule};
 use crate::domain::prices::Price;
 use crate::domain::target::Target;
 use crate::domain::words::fleet;
@@ -24,8 +23,7 @@ pub fn judge_all(facts: Facts<'_>) -> Vec<Judged<'_>> {
             in_service: true,
             bill: bill(facts, spend),
         };
-        let fits =
-            |rule: &crate::domain::policy::Rule| spend.fleet.iter().any(|(name, _)| rule.select.matches_type(name));
+        let fits = |rule: &Rule| spend.fleet.iter().any(|(name, _)| rule.select.matches_type(name));
         judged.extend(facts.apply_rules(&subject, fits, |_| assess(facts, spend)));
     }
     judged

@@ -2,9 +2,9 @@
 
 use super::{Facts, Subject};
 use crate::domain::finding::{Hold, HoldCode};
-use crate::domain::ledger::{DAY, WEEK};
 use crate::domain::policy::{Action, Rule};
 use crate::domain::tags::{SNOOZE_UNTIL, TimeTag};
+use crate::domain::time::{DAY, WEEK};
 
 /// Protection and snoozes. They bind every action, tags and notices included.
 pub fn wishes(facts: Facts<'_>, subject: &Subject<'_>) -> Vec<Hold> {

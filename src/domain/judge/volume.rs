@@ -2,8 +2,7 @@
 
 use serde_json::json;
 
-use super::Bill;
-use super::{Assessment, Facts, Judged, Subject};
+use super::{Assessment, Bill, Facts, Judged, Subject};
 use crate::domain::energy::Draw;
 use crate::domain::estate::volume::Volume;
 use crate::domain::finding::{Advice, Hold, HoldCode};

@@ -7,6 +7,7 @@ use super::{Call, Journal, Next};
 use crate::domain::estate::endpoint::{Detail, Endpoint, Scaling, Variant};
 use crate::domain::tags::{STATUS, Tags};
 use crate::domain::time::Time;
+use crate::domain::words::digest;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Blueprint {
@@ -80,10 +81,6 @@ impl Blueprint {
         steps
     }
 
-    fn is_scaled(&self, variant: &str) -> bool {
-        self.scaling.governs(variant)
-    }
-
     /// The next scaling setting to put back. One that is refused does not keep the others out.
     pub(super) fn restore_scaling(&self, journal: &Journal) -> Option<Next> {
         self.scaling_steps().find(|(step, _)| journal.is_open(step)).map(|(step, call)| Next::Proceed(step, call))
@@ -94,7 +91,8 @@ impl Blueprint {
         let mut shortfalls: Vec<String> =
             self.scaling_steps().filter_map(|(step, _)| Some(journal.refusal(&step)?.message.clone())).collect();
         for (step, changes) in self.capacity_steps(live) {
-            let Some(change) = changes.iter().find(|change| change.count.is_none() || !self.is_scaled(&change.variant))
+            let Some(change) =
+                changes.iter().find(|change| change.count.is_none() || !self.scaling.governs(&change.variant))
             else {
                 continue;
             };
@@ -127,8 +125,9 @@ impl Blueprint {
     }
 }
 
-/// A config's name with a mark on its end, within SageMaker's 63 characters.
-pub fn derived_name(name: &str, mark: &str) -> String {
+/// A config's name with a hash of `config` on its end, within SageMaker's 63 characters.
+pub fn derived_name(name: &str, config: &Value) -> String {
+    let mark = &digest(config.to_string())[..8];
     let stem: String = name.chars().take(62_usize.saturating_sub(mark.len())).collect();
     format!("{}-{mark}", stem.trim_end_matches('-'))
 }

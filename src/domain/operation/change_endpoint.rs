@@ -8,7 +8,6 @@ use super::blueprint::{Blueprint, derived_name};
 use super::{CALLED_OFF, Call, Journal, Next, Situation};
 use crate::domain::estate::endpoint::{Detail, Scaling, VARIANT_LISTS};
 use crate::domain::time::Time;
-use crate::domain::words::digest;
 
 const CONFIG: &str = "create-config";
 const UPDATE: &str = "update-endpoint";
@@ -45,7 +44,7 @@ impl ChangeEndpoint {
                     }
                 }
             }
-            to.config_name = derived_name(&from.config_name, &digest(to.config.to_string())[..8]);
+            to.config_name = derived_name(&from.config_name, &to.config);
         }
         Self { from, to, modified_at, is_undo: false }
     }

@@ -6,7 +6,6 @@ use super::blueprint::{Blueprint, derived_name};
 use super::{Call, Next, Situation};
 use crate::domain::policy::Kind;
 use crate::domain::tags::STATUS;
-use crate::domain::words::digest;
 
 const CREATE: &str = "create-endpoint";
 /// Lets a second `undo` tell a half-restored endpoint from someone else's of the same name.
@@ -25,7 +24,7 @@ impl RestoreEndpoint {
     /// The names that its config could have: its own, or a spare if someone has reused that for other settings.
     pub fn config_names(&self) -> [String; 2] {
         let own = &self.blueprint.config_name;
-        [own.clone(), derived_name(own, &digest(self.blueprint.config.to_string())[..8])]
+        [own.clone(), derived_name(own, &self.blueprint.config)]
     }
 
     pub(super) fn next(&self, situation: Situation<'_>) -> Next {

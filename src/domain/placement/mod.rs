@@ -1,5 +1,6 @@
 //! Where and when flexible work would cost less, or emit less.
 
+mod cells;
 mod grid_file;
 mod hours;
 

@@ -8,8 +8,7 @@ mod warnings;
 
 use self::status::TagChange;
 pub use self::warnings::{STALE_AFTER_DUE, warning_of};
-use super::finding::Finding;
-use super::finding::{Hold, HoldCode, Outcome, Verdict};
+use super::finding::{Finding, Hold, HoldCode, Outcome, Verdict};
 use super::judge::{Facts, Judged};
 use super::ledger::{Ledger, Pause, Warning};
 use super::policy::{Action, WarnBy};

@@ -99,11 +99,8 @@ fn is_outdated(facts: Facts<'_>, subject: &Subject<'_>, status: &str, items: &[I
     if items.iter().any(|item| item.withdraws) {
         return true;
     }
-    let is_unswept_rules = facts
-        .policy
-        .rules
-        .iter()
-        .any(|rule| !facts.only.covers(rule.resource, rule.when) && status.ends_with(&signature(rule)));
+    let is_unswept_rules =
+        facts.policy.rules.iter().any(|rule| !facts.only.admits(rule) && status.ends_with(&signature(rule)));
     let is_unsettled = |item: &Item<'_>| {
         item.judged.finding.verdict == Verdict::Unknown || item.judged.finding.holds.contains(&HoldCode::Protected)
     };

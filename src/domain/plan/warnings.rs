@@ -9,6 +9,7 @@ use crate::domain::judge::{Facts, Judged};
 use crate::domain::ledger::{Ledger, Warning};
 use crate::domain::policy::{Condition, Kind};
 use crate::domain::tags::{Tags, TimeTag};
+use crate::domain::target::Target;
 use crate::domain::time::{Span, Time};
 
 /// An owner has forgotten a warning by then, so it is sent afresh.
@@ -72,13 +73,13 @@ pub fn tidy(facts: Facts<'_>, items: &[Item<'_>]) -> Ledger {
     let mut ledger = facts.ledger.clone();
     for (kind, entries) in &mut ledger.resources {
         for (id, entry) in entries {
-            let target = crate::domain::target::Target::new(*kind, id);
+            let target = Target::new(*kind, id);
             if !facts.estate.speaks_for(&target) {
                 continue;
             }
             entry.warnings.retain(|name, _| {
                 let rule = facts.policy.rules.iter().find(|rule| rule.name == *name && rule.resource == *kind);
-                let is_swept = rule.is_none_or(|rule| facts.only.covers(rule.resource, rule.when));
+                let is_swept = rule.is_none_or(|rule| facts.only.admits(rule));
                 !is_swept || standing.contains(&(target.clone(), name.clone()))
             });
         }

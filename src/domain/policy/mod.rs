@@ -4,7 +4,9 @@ pub mod accounts;
 mod field;
 mod file;
 mod lint;
+mod only;
 mod resolve;
+mod resolve_rule;
 mod rule;
 #[cfg(test)]
 mod tests;
@@ -16,7 +18,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use self::accounts::Accounts;
-pub use self::rule::{Action, Condition, HostLimits, Kind, Only, Rule, Selector};
+pub use self::only::Only;
+pub use self::rule::{Action, Condition, HostLimits, Kind, Rule, Selector};
 pub use self::yaml::{LARGEST_FILE, PolicyError};
 use super::tags::{Tags, same_text};
 

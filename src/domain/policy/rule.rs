@@ -5,11 +5,10 @@ use strum::VariantArray;
 use wildmatch::WildMatch;
 
 use super::TagMatch;
-use crate::domain::ledger::Book;
 use crate::domain::s3::S3Address;
 use crate::domain::tags::Tags;
 use crate::domain::time::{Span, Time};
-use crate::domain::words::{digest, either};
+use crate::domain::words::digest;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display, VariantArray)]
 #[serde(rename_all = "lowercase")]
@@ -90,14 +89,6 @@ pub struct HostLimits {
     pub bytes_a_minute: f64,
     /// Percent of the window.
     pub share: f64,
-}
-
-/// The kinds and conditions that a sweep is limited to. An empty list limits nothing.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Only {
-    kinds: Vec<Kind>,
-    conditions: Vec<Condition>,
-    book: Option<Book>,
 }
 
 impl Kind {
@@ -199,43 +190,5 @@ impl Default for HostLimits {
     /// One busy thread shows at 0.75 of a vCPU; monitoring agents and cron stay under all three.
     fn default() -> Self {
         Self { vcpus: 0.75, bytes_a_minute: 5e6, share: 4.0 }
-    }
-}
-
-impl Only {
-    pub fn parse(words: &[String]) -> Result<Self, String> {
-        let mut only = Self::default();
-        for word in words {
-            if let Ok(kind) = super::values::choice(word, Kind::VARIANTS) {
-                only.kinds.push(kind);
-            } else if let Ok(condition) = super::values::choice(word, Condition::VARIANTS) {
-                only.conditions.push(condition);
-            } else {
-                let (kinds, conditions) = (either(Kind::VARIANTS), either(Condition::VARIANTS));
-                return Err(format!("`{word}` is neither a resource ({kinds}) nor a condition ({conditions})"));
-            }
-        }
-        Ok(only)
-    }
-
-    pub fn of(pairs: impl Iterator<Item = (Kind, Condition)>) -> Self {
-        let (kinds, conditions) = pairs.collect::<std::collections::BTreeSet<_>>().into_iter().unzip();
-        Self { kinds, conditions, book: None }
-    }
-
-    /// In order, as `parse` reads them. Empty if it limits nothing.
-    pub fn words(&self) -> Vec<String> {
-        let words = self.kinds.iter().map(Kind::to_string).chain(self.conditions.iter().map(Condition::to_string));
-        Vec::from_iter(words.collect::<std::collections::BTreeSet<_>>())
-    }
-
-    pub fn within(&self, book: Book) -> Self {
-        Self { book: Some(book), ..self.clone() }
-    }
-
-    pub fn covers(&self, kind: Kind, when: Condition) -> bool {
-        self.book.is_none_or(|book| book == Book::of(kind))
-            && (self.kinds.is_empty() || self.kinds.contains(&kind))
-            && (self.conditions.is_empty() || self.conditions.contains(&when))
     }
 }

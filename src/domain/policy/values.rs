@@ -5,8 +5,7 @@ use crate::domain::catalog;
 use crate::domain::s3::S3Address;
 use crate::domain::tags::{self, same_text};
 use crate::domain::time::Span;
-use crate::domain::words::either;
-use crate::domain::words::shorten;
+use crate::domain::words::{either, round, shorten};
 
 pub fn choice<T: Copy + ToString>(text: &str, choices: &[T]) -> Result<T, String> {
     let found = choices.iter().copied().find(|choice| same_text(&choice.to_string(), text));
@@ -30,7 +29,7 @@ pub fn percent(text: &str) -> Result<f64, String> {
     let value =
         number(signed.unwrap_or(text)).ok_or_else(|| format!("`{text}` is not a percentage: write it like 5%"))?;
     if signed.is_none() && value > 0.0 && value < 1.0 {
-        let scaled = crate::domain::words::round(value * 100.0, 6);
+        let scaled = round(value * 100.0, 6);
         return Err(format!("`{text}` could mean {scaled}% or {value}%: write the one that you mean, with its % sign"));
     }
     if value <= 0.0 || value > 100.0 {

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Findings, Totals, leading};
+use super::{Findings, Totals, by_run, leading};
 use crate::domain::attribution::{By, Owned};
-use crate::domain::by_run;
 use crate::domain::finding::Finding;
 use crate::domain::words::round;
 

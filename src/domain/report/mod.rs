@@ -1,5 +1,7 @@
 //! The result of a sweep, as the JSON report holds it.
 
+pub mod by_run;
+pub mod chart;
 mod findings;
 mod groups;
 mod totals;
@@ -8,11 +10,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use self::chart::Chart;
 pub use self::findings::Findings;
 pub use self::groups::{Group, Row, Untagged};
 pub use self::totals::{Standing, Totals, leading, share_at_stake, stake};
 use super::attribution::{By, View};
-use super::chart::Chart;
 use super::estate::{Problem, Scope};
 use super::finding::Finding;
 use super::placement::GridHours;

@@ -79,10 +79,9 @@ pub fn leading<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<&'a F
 
 impl Standing {
     pub fn of(finding: &Finding) -> Self {
-        let acted = matches!(finding.outcome, Outcome::Started | Outcome::Done) && finding.action.reclaims();
         match finding.verdict {
             _ if finding.resource == Kind::Other => Self::Other,
-            _ if acted => Self::Reclaimable,
+            _ if finding.is_acted_on() => Self::Reclaimable,
             Verdict::Flagged if finding.guards.is_empty() => Self::Reclaimable,
             Verdict::Flagged => Self::Held,
             Verdict::Unknown if finding.unmonitored => Self::Unmonitored,

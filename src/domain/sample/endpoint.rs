@@ -3,9 +3,9 @@ use serde_json::json;
 use super::{NOW, series};
 use crate::domain::estate::endpoint::{Detail, Endpoint, EndpointSignal, IN_SERVICE, Scaling, Variant};
 use crate::domain::fetched::Fetched;
-use crate::domain::series::{BUCKET, HOUR};
+use crate::domain::series::BUCKET;
 use crate::domain::tags::Tags;
-use crate::domain::time::Span;
+use crate::domain::time::{HOUR, Span};
 
 const HISTORY: Span = Span::days(24);
 

@@ -1,12 +1,11 @@
+use super::{NOW, series};
 use crate::domain::catalog;
 use crate::domain::estate::gpu_metrics::{AGENT_NAMESPACE, Signal, host_metrics, recognise};
 use crate::domain::estate::instance::{Instance, Metric, Setup, Spec, State};
 use crate::domain::fetched::Fetched;
-use crate::domain::series::{BUCKET, HOUR, MetricId, Series};
+use crate::domain::series::{BUCKET, MetricId, Series};
 use crate::domain::tags::Tags;
-use crate::domain::time::Span;
-
-use super::{NOW, series};
+use crate::domain::time::{HOUR, Span};
 
 const HISTORY: Span = Span::hours(8);
 const LONG_HISTORY: Span = Span::days(15);

@@ -2,8 +2,6 @@
 
 mod relief;
 
-use super::operation::resize::Resize;
-use super::operation::stop::Stop;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
@@ -15,6 +13,8 @@ use super::estate::Problem;
 use super::finding::Finding;
 use super::history::{Event, Record};
 use super::ledger::Book;
+use super::operation::resize::Resize;
+use super::operation::stop::Stop;
 use super::operation::{Conclusion, Work};
 use super::report::{SCHEMA, share_at_stake};
 use super::series::Window;

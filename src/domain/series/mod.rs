@@ -4,11 +4,10 @@ mod packed;
 
 use serde::{Deserialize, Serialize};
 
-use super::time::{Span, Time};
+use super::time::{HOUR, Span, Time};
 
 /// The finest period that CloudWatch keeps for more than two weeks.
 pub const BUCKET: Span = Span::minutes(5);
-pub const HOUR: Span = Span::hours(1);
 /// Publishers and CloudWatch lag by a few minutes. Beyond this, the publisher has stopped.
 pub const STALE_AFTER: Span = Span::minutes(20);
 /// A job can start, work and finish unseen inside a longer silence.
@@ -164,13 +163,8 @@ impl Series {
         self.newest().filter(|(at, _)| now - (*at + self.period - BUCKET) <= STALE_AFTER)
     }
 
-    /// The highest reading since `from`; the latest such, if there are several.
-    pub fn peak_since(&self, from: Time) -> Option<(Time, f64)> {
-        self.since(from).max_by(|a, b| a.1.total_cmp(&b.1))
-    }
-
     pub fn peak(&self, from: Time) -> Option<f64> {
-        self.peak_since(from).map(|(_, value)| value)
+        self.since(from).map(|(_, value)| value).max_by(f64::total_cmp)
     }
 
     /// The value below which `share` of the readings since `from` lie.

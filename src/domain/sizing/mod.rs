@@ -4,14 +4,16 @@ pub mod advice;
 pub mod estimate;
 #[cfg(test)]
 mod tests;
+mod workload;
 
-use crate::domain::prices::Tariff;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+pub use self::workload::Workload;
 use super::catalog::{self, Shape};
 use super::finding::Advice;
 use super::words::{dollars, gibibytes, round};
+use crate::domain::prices::Tariff;
 
 const RUNNERS_UP: usize = 6;
 

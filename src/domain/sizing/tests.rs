@@ -1,14 +1,14 @@
 use proptest::prelude::*;
 
-use super::advice::{Workload, all};
-use super::{Profile, Question};
+use super::advice::all;
+use super::{Profile, Question, Workload};
 use crate::domain::catalog::{self, Shape};
 use crate::domain::finding::Advice;
 use crate::domain::fixtures::seeded;
 use crate::domain::prices::Tariff;
 use crate::domain::sample::{NOW, series};
-use crate::domain::series::{HOUR, Series};
-use crate::domain::time::Span;
+use crate::domain::series::Series;
+use crate::domain::time::{HOUR, Span};
 
 const FORTNIGHT: Span = Span::days(14);
 const MODEST: Profile = Profile {

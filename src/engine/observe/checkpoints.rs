@@ -3,20 +3,20 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::references;
-use super::{Brief, Focus, each, objects};
+use super::{Brief, Focus, objects, references};
 use crate::domain::checkpoint::listing::Listing;
 use crate::domain::checkpoint::{
     Checkpoint, KEEP_OBJECT, Member, Object, Pointer, Tree, folders_above, is_member, pointers, split_key,
 };
 use crate::domain::estate::Estate;
-use crate::domain::fetched::{Fault, Fetched};
+use crate::domain::fetched::{Fault, FaultKind, Fetched};
 use crate::domain::judge::checkpoint::covers;
 use crate::domain::judge::checkpoint::retention::{Latest, plain_reason};
 use crate::domain::policy::{Action, Kind};
 use crate::domain::prices::Product;
 use crate::domain::s3::S3Address;
 use crate::domain::tags::Tags;
+use crate::engine::each;
 use crate::engine::ports::{ObjectQuery, Observe};
 
 const READS_AT_ONCE: usize = 32;
@@ -74,9 +74,7 @@ async fn is_swept_here(cloud: &dyn Observe, brief: Brief<'_>, root: &S3Address, 
         Ok(region) if speaks && !swept.contains(&&region) => {
             estate.notes.push(format!("{root} is in {region}, which is not being swept."))
         }
-        Err(fault) if speaks || fault.kind != crate::domain::fetched::FaultKind::Refused => {
-            estate.note_fault(Some(&root.to_string()), &fault)
-        }
+        Err(fault) if speaks || fault.kind != FaultKind::Refused => estate.note_fault(Some(&root.to_string()), &fault),
         _ => {}
     }
     false

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::each;
 use crate::domain::estate::Estate;
 use crate::domain::estate::gpu_metrics::{PUBLISHED, Published, Source, recognise};
 use crate::domain::estate::instance::{Instance, Metric};
 use crate::domain::fetched::Fault;
 use crate::domain::series::MetricId;
+use crate::engine::each;
 use crate::engine::ports::{MetricFilter, Observe};
 
 /// Every name of a pass at once. ListMetrics allows 25 calls a second.

@@ -3,15 +3,16 @@
 
 use std::collections::BTreeSet;
 
+use super::Brief;
 use super::metrics::{self, Reach, Wanted};
-use super::{Brief, Focus, each};
 use crate::domain::estate::Estate;
 use crate::domain::estate::endpoint::{Detail, Endpoint, EndpointMetric, EndpointSignal};
 use crate::domain::fetched::{Fault, Fetched};
-use crate::domain::judge::endpoint::{fits, judge_all};
-use crate::domain::policy::{Condition, Kind};
-use crate::domain::series::{HOUR, period_for};
-use crate::domain::time::Span;
+use crate::domain::judge::endpoint::{fits, judge_all, selects};
+use crate::domain::policy::{Condition, Kind, Rule};
+use crate::domain::series::period_for;
+use crate::domain::time::{HOUR, Span};
+use crate::engine::each;
 use crate::engine::ports::{Observe, Query};
 
 const CALLS_AT_ONCE: usize = 4;
@@ -45,9 +46,7 @@ pub async fn observe(cloud: &dyn Observe, brief: Brief<'_>, estate: &mut Estate)
         let Fetched::Known(mut endpoints) = std::mem::take(&mut estate.endpoints) else { continue };
         let mut chosen: Vec<_> = endpoints
             .iter_mut()
-            .filter(|endpoint| {
-                flagged.contains(&endpoint.name) || is_sized(endpoint) || matches!(brief.focus, Focus::Capture)
-            })
+            .filter(|endpoint| flagged.contains(&endpoint.name) || is_sized(endpoint) || brief.is_capture())
             .collect();
         look_up(cloud, brief, &mut chosen, estate).await;
         all.extend(endpoints);
@@ -65,7 +64,7 @@ async fn describe(cloud: &dyn Observe, brief: Brief<'_>, names: &[String], estat
         let mut faults = Vec::new();
         // One that has gone since it was listed is left out.
         let mut endpoint = Endpoint::new(name.clone(), noted(cloud.endpoint(name).await.transpose()?, &mut faults));
-        if !matches!(brief.focus, Focus::Capture)
+        if !brief.is_capture()
             && !brief.rules(Kind::Endpoint).any(|rule| fits(rule, &endpoint))
             && !brief.ledger.watches.iter().any(|watch| watch.target.id == *name)
         {
@@ -95,10 +94,7 @@ fn noted<T>(result: Result<T, Fault>, faults: &mut Vec<Fault>) -> Fetched<T> {
 async fn read_metrics(cloud: &dyn Observe, brief: Brief<'_>, endpoints: &mut [Endpoint], estate: &mut Estate) {
     let mut wanted = Vec::new();
     for endpoint in endpoints {
-        let could_select = |rule: &&crate::domain::policy::Rule| {
-            matches!(brief.focus, Focus::Capture)
-                || (fits(rule, endpoint) && endpoint.tags.known().is_none_or(|tags| rule.select.matches_tags(tags)))
-        };
+        let could_select = |rule: &&Rule| brief.is_capture() || selects(rule, endpoint);
         let windows = brief.rules(Kind::Endpoint).filter(could_select).map(|rule| rule.window);
         let sizes = brief.rules(Kind::Endpoint).filter(could_select).any(|rule| rule.when == Condition::Oversized);
         let is_billing =

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::metrics::{self, Reach, Wanted};
-use super::{Brief, discovery, instances};
+use super::{Brief, discovery, instance_guards};
 use crate::domain::backtest::{Depth, history_start};
 use crate::domain::estate::Estate;
 use crate::domain::estate::gpu_metrics::{Signal, Source, host_metrics};
@@ -36,7 +36,7 @@ pub async fn read(cloud: &dyn Observe, brief: Brief<'_>, depth: Depth, estate: &
     (estate.instances, estate.endpoints) = (instances, endpoints);
     metrics::note(estate, faults);
     if !stopped.is_empty() {
-        instances::look_up(cloud, brief, &stopped, estate).await;
+        instance_guards::look_up(cloud, brief, &stopped, estate).await;
     }
 }
 

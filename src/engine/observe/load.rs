@@ -8,9 +8,8 @@ use crate::domain::energy::Load;
 use crate::domain::estate::gpu_metrics::Signal;
 use crate::domain::estate::instance::{Instance, Metric, representative};
 use crate::domain::fetched::{Fault, Fetched};
-use crate::domain::ledger::DAY;
-use crate::domain::series::{HOUR, Series, Stat};
-use crate::domain::time::Time;
+use crate::domain::series::{Series, Stat};
+use crate::domain::time::{DAY, HOUR, Time};
 use crate::engine::ports::{Observe, Query};
 
 /// The series to read for one instance.

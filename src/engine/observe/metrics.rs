@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::each;
 use crate::domain::estate::Estate;
-use crate::domain::fetched::{Fault, Fetched};
+use crate::domain::fetched::{Fault, FaultKind, Fetched};
 use crate::domain::series::{BUCKET, Series, Window, query_start};
 use crate::domain::time::{Span, Time};
+use crate::engine::each;
 use crate::engine::ports::{Observe, Query};
 
 const QUERIES_A_CALL: usize = 500;
@@ -81,9 +81,7 @@ pub fn note(estate: &mut Estate, faults: Faults) {
     for (mut fault, mut ids) in owners.into_values() {
         ids.sort();
         ids.dedup();
-        if let ([first, rest @ ..], false) =
-            (ids.as_slice(), fault.kind == crate::domain::fetched::FaultKind::OutOfTime)
-        {
+        if let ([first, rest @ ..], false) = (ids.as_slice(), fault.kind == FaultKind::OutOfTime) {
             if !rest.is_empty() {
                 fault.message = format!("{} (and the same for {} more)", fault.message, rest.len());
             }

@@ -4,6 +4,8 @@ mod checkpoints;
 mod discovery;
 mod endpoints;
 pub mod history;
+mod instance_guards;
+mod instance_metrics;
 mod instances;
 mod load;
 mod metrics;
@@ -18,7 +20,6 @@ mod volumes;
 
 use std::collections::BTreeSet;
 
-use futures::{StreamExt, stream};
 use strum::VariantArray;
 
 pub use self::state::{exists, instance, own_snapshots, see, volume};
@@ -32,6 +33,7 @@ use crate::domain::ledger::Ledger;
 use crate::domain::policy::{Kind, Only, Policy, Rule};
 use crate::domain::target::Target;
 use crate::domain::time::Time;
+use crate::engine::each;
 
 /// EC2 refills its bucket at 20 Describe calls a second; more at once would only be throttled.
 const LOOK_UPS_AT_ONCE: usize = 10;
@@ -96,7 +98,7 @@ impl<'a> Brief<'a> {
     }
 
     fn rules(self, kind: Kind) -> impl Iterator<Item = &'a Rule> + Clone {
-        self.policy.rules.iter().filter(move |rule| rule.resource == kind && self.only.covers(kind, rule.when))
+        self.only.rules(self.policy).filter(move |rule| rule.resource == kind)
     }
 
     fn wants(self, kind: Kind) -> bool {
@@ -109,6 +111,10 @@ impl<'a> Brief<'a> {
         Some(targets.iter().filter(|target| target.kind == kind).map(|target| target.id.clone()).collect())
     }
 
+    fn is_capture(self) -> bool {
+        matches!(self.focus, Focus::Capture)
+    }
+
     fn is_thorough(self) -> bool {
         !matches!(self.focus, Focus::Sweep { .. })
     }
@@ -117,21 +123,4 @@ impl<'a> Brief<'a> {
     fn was_missed(self, id: &str) -> bool {
         matches!(self.focus, Focus::Sweep { first } if first.contains(id))
     }
-}
-
-/// Runs `look_up` on each item, `at_once` at a time, and keeps their order.
-pub async fn each<I, T, F: Future<Output = T>>(
-    items: impl IntoIterator<Item = I>,
-    at_once: usize,
-    look_up: impl FnMut(I) -> F,
-) -> Vec<T> {
-    let mut look_up = look_up;
-    let numbered = stream::iter(items).enumerate().map(|(position, item)| {
-        let result = look_up(item);
-        async move { (position, result.await) }
-    });
-    // Unordered, so that one slow call does not idle the other slots.
-    let mut results: Vec<_> = numbered.buffer_unordered(at_once).collect().await;
-    results.sort_by_key(|(position, _)| *position);
-    results.into_iter().map(|(_, result)| result).collect()
 }

@@ -3,11 +3,11 @@
 use strum::VariantArray;
 
 use super::Brief;
-use super::each;
 use crate::domain::estate::Estate;
 use crate::domain::estate::other::Place;
 use crate::domain::fetched::{FaultKind, Fetched};
 use crate::domain::prices::Product;
+use crate::engine::each;
 use crate::engine::ports::Observe;
 
 /// Nothing is decided from these, and not every region or role has them, so a refusal or a service that is not there is a note.

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{Brief, Focus, each};
+use super::{Brief, Focus};
 use crate::domain::checkpoint::References;
 use crate::domain::estate::Scope;
 use crate::domain::fetched::Fault;
+use crate::engine::each;
 use crate::engine::ports::Observe;
 
 const SCOPES_AT_ONCE: usize = 32;

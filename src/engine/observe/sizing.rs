@@ -3,20 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::metrics::{self, Reach, Wanted};
-use super::{Brief, Focus, LOOK_UPS_AT_ONCE, each};
+use super::{Brief, LOOK_UPS_AT_ONCE};
 use crate::domain::estate::Estate;
 use crate::domain::estate::instance::Instance;
 use crate::domain::fetched::{Fault, Fetched};
 use crate::domain::judge::instance::selects;
 use crate::domain::policy::{Action, Condition, Kind, Rule};
-use crate::domain::series::{HOUR, Stat, period_for};
-use crate::domain::time::Span;
+use crate::domain::series::{Stat, period_for};
+use crate::domain::time::{HOUR, Span};
+use crate::engine::each;
 use crate::engine::ports::{Observe, Query, VolumeFilter};
 
 fn rules<'a>(brief: Brief<'a>, instance: &Instance) -> impl Iterator<Item = &'a Rule> + Clone {
-    let is_selected = move |rule: &&Rule| {
-        selects(rule, instance) || (matches!(brief.focus, Focus::Capture) && instance.is_accelerated())
-    };
+    let is_selected = move |rule: &&Rule| selects(rule, instance) || (brief.is_capture() && instance.is_accelerated());
     brief.rules(Kind::Instance).filter(|rule| rule.when == Condition::Oversized).filter(is_selected)
 }
 

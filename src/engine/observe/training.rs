@@ -2,8 +2,8 @@
 
 use super::metrics::{self, Reach, Wanted};
 use crate::domain::fetched::{Fault, Fetched};
-use crate::domain::series::{HOUR, MetricId, Series, Stat};
-use crate::domain::time::Time;
+use crate::domain::series::{MetricId, Series, Stat};
+use crate::domain::time::{HOUR, Time};
 use crate::domain::training::TrainingJob;
 use crate::engine::ports::{Observe, Query};
 

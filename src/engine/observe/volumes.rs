@@ -2,17 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use super::Brief;
 use super::metrics::{self, Reach, Wanted};
-use super::{Brief, Focus};
 use crate::domain::estate::Estate;
 use crate::domain::estate::instance::State;
 use crate::domain::estate::volume::{Activity, StoppedHost, Volume};
 use crate::domain::fetched::Fetched;
-use crate::domain::ledger::DAY;
 use crate::domain::policy::Kind;
 use crate::domain::prices::Product;
 use crate::domain::series::{MetricId, Series, Stat, period_for};
-use crate::domain::time::Time;
+use crate::domain::time::{DAY, Time};
 use crate::engine::ports::{Observe, Query, VolumeFilter};
 
 /// The last is published while a volume is attached, even if nothing touches it.
@@ -31,7 +30,7 @@ pub async fn observe(cloud: &dyn Observe, brief: Brief<'_>, estate: &mut Estate)
     if let Fetched::Known(volumes) = &mut volumes {
         let is_selected = |volume: &Volume| {
             let mut rules = brief.rules(Kind::Volume);
-            matches!(brief.focus, Focus::Capture)
+            brief.is_capture()
                 || rules.any(|rule| {
                     rule.select.matches_tags(&volume.tags) && rule.select.matches_type(&volume.spec.volume_type)
                 })

@@ -3,10 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{encode, load, save};
-use crate::domain::ledger::DAY;
 use crate::domain::policy::Only;
 use crate::domain::report::Report;
-use crate::domain::time::Time;
+use crate::domain::time::{DAY, Time};
 use crate::engine::ports::{Notify, Store};
 
 #[derive(Serialize, Deserialize)]

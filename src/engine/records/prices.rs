@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{StoreError, decode, encode, save};
-use crate::domain::ledger::WEEK;
-use crate::domain::time::Time;
+use crate::domain::time::{Time, WEEK};
 use crate::engine::ports::Store;
 
 #[derive(Default, Serialize, Deserialize)]

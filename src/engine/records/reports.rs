@@ -4,9 +4,8 @@ use serde::Deserialize;
 
 use super::{StoreError, list, save};
 use crate::domain::estate::Problem;
-use crate::domain::ledger::DAY;
 use crate::domain::report::Report;
-use crate::domain::time::Time;
+use crate::domain::time::{DAY, Time};
 use crate::engine::ports::Store;
 
 fn folder(at: Time) -> String {

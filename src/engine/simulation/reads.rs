@@ -18,8 +18,7 @@ use crate::domain::s3::S3Address;
 use crate::domain::sample::instance::spec;
 use crate::domain::series::{MetricId, Series, Stat, Window};
 use crate::domain::tags::{OPERATION, Tags};
-use crate::domain::time::Span;
-use crate::domain::time::Time;
+use crate::domain::time::{Span, Time};
 use crate::domain::training::TrainingJob;
 use crate::engine::ports::{
     Endpoints, Instances, MetricFilter, Metrics, ObjectPage, ObjectQuery, Objects, Query, Spend, VolumeFilter, Volumes,

@@ -10,7 +10,7 @@ use crate::domain::backtest::results::{Backtest, OfResource, Stop};
 use crate::domain::backtest::timeline::Activity;
 use crate::domain::series::Window;
 use crate::domain::time::{Span, Time};
-use crate::domain::words::{dollars, round};
+use crate::domain::words::{count, dollars, round};
 use crate::report::html::Addition;
 use crate::report::sheet::{self, Tabular};
 
@@ -102,7 +102,7 @@ impl Timelines<'_> {
             (0, Some(holds)) => format!("held: {holds}"),
             (0, None) if resource.data_percent == 0.0 => "no metrics".to_owned(),
             (0, None) => "never stopped".to_owned(),
-            (stops, _) => crate::domain::words::count(stops, "stop"),
+            (stops, _) => count(stops, "stop"),
         }
     }
 

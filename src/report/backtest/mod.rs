@@ -8,11 +8,11 @@ mod tests;
 use std::io::{self, Write};
 
 use super::sheet::{self, Cell, Figure, Sheet, Tabular, Tone, quantity};
-use super::{Format, Layout, printable};
+use super::{Format, Layout, wording};
 use crate::domain::backtest::results::{Backtest, OfResource, Setting};
 use crate::domain::finding::HoldCode;
 use crate::domain::tags::LOCAL_DISK;
-use crate::domain::words::{count, dollars, percent, sample};
+use crate::domain::words::{count, dollars, percent, printable, sample};
 
 pub fn write(out: &mut dyn Write, backtest: &Backtest, format: Format, layout: Layout) -> io::Result<()> {
     if format == Format::Html {
@@ -113,8 +113,7 @@ fn callouts(backtest: &Backtest) -> Vec<String> {
             )
         }),
         held(HoldCode::Limit).map(|held| format!("limits.max_actions put off the stop of {held}.")),
-        (totals.figures.unpriced > 0)
-            .then(|| format!("The dollars leave out {} with no known price.", count(totals.figures.unpriced, "stop"))),
+        wording::unpriced(totals.figures.unpriced, "stop"),
     ];
     let tuned = backtest.tuning.iter().map(|tuning| {
         let choice =

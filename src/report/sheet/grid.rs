@@ -1,7 +1,7 @@
 //! Tables, apart from any format.
 
 use super::Tone;
-use crate::domain::words::{dollars, round};
+use crate::domain::words::{dollars, round, whole};
 
 /// A heading, and how to get its cell from a row.
 pub type Column<'a, T> = (&'a str, fn(&T) -> Cell);
@@ -116,5 +116,5 @@ fn cells<T>(columns: &[Column<'_, T>], row: &T) -> Vec<Cell> {
 
 /// A whole number with thousands separators, or one decimal below ten.
 pub fn quantity(value: f64) -> String {
-    if value.abs() < 10.0 { round(value, 1).to_string() } else { dollars(value).replace('$', "") }
+    if value.abs() < 10.0 { round(value, 1).to_string() } else { whole(value) }
 }

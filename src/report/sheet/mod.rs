@@ -12,6 +12,7 @@ use serde::Serialize;
 
 pub use self::grid::{Cell, Column, Table, quantity};
 use super::{Format, Layout, write_json, write_styled};
+use crate::domain::words::count;
 
 /// All its text is plain: each format escapes it in its own way.
 #[derive(Default)]
@@ -75,7 +76,7 @@ impl Figure {
 
 impl Sheet {
     fn incomplete(&self) -> Option<String> {
-        let errors = crate::domain::words::count(self.errors.len(), "error");
+        let errors = count(self.errors.len(), "error");
         (!self.errors.is_empty())
             .then(|| format!("Incomplete: {errors}, listed at the end. There may be more than this."))
     }

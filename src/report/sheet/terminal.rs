@@ -3,8 +3,9 @@
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 use super::{Cell, Sheet, Table};
+use crate::domain::words::printable;
+use crate::report::Layout;
 use crate::report::page::{BAD, BOLD, DIM, PLAIN, Page};
-use crate::report::{Layout, printable};
 
 const GAP: usize = 2;
 /// Text is cut down to this before a column of numbers is dropped.

@@ -5,11 +5,12 @@ pub mod retention;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use self::retention::Latest;
-use super::Bill;
-use super::{Assessment, Facts, Judged, Subject};
+use super::{Assessment, Bill, Facts, Judged, Subject};
 use crate::domain::checkpoint::{Checkpoint, Run, Tree, is_marker};
 use crate::domain::energy::Draw;
 use crate::domain::fetched::Fetched;
@@ -45,8 +46,7 @@ pub fn judge_run<'a>(facts: Facts<'a>, tree: &'a Tree, run: &'a Run) -> Vec<Judg
         let latest = Latest::of(run, rule.keep_last);
         (rule.name.as_str(), RunView { pointed_at: retention::pointed_at(run, &latest), latest })
     };
-    let views: std::collections::BTreeMap<_, _> =
-        facts.rules().filter(|rule| rule.resource == Kind::Checkpoint).map(view).collect();
+    let views: BTreeMap<_, _> = facts.rules().filter(|rule| rule.resource == Kind::Checkpoint).map(view).collect();
     let mut judged = Vec::new();
     for checkpoint in &run.checkpoints {
         let address = tree.address(run, checkpoint);

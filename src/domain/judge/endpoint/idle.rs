@@ -35,11 +35,7 @@ pub fn assess(endpoint: &Endpoint, detail: &Detail, rule: &Rule, now: Time) -> A
     } else if usage.backlog() > 0.0 {
         Assessment::clear(format!("up to {} waited in its queue", count(usage.backlog().ceil() as usize, "request")))
     } else if detail.modified_at > usage.window.start {
-        Assessment::clear(format!(
-            "it was changed {} ago, less than the window of {}",
-            (now - detail.modified_at).roughly(),
-            rule.window
-        ))
+        Assessment::too_recent("was changed", now - detail.modified_at, rule.window)
     } else if hosted_something_now_gone(endpoint, detail, &usage) {
         Assessment::unknown(
             "it has no inference components now, but its GPUs held one in the window, whose requests cannot be counted",

@@ -7,19 +7,17 @@ mod oversized;
 mod tests;
 pub mod usage;
 
-use super::Bill;
-use super::{Assessment, Facts, Judged, Subject};
+use super::{Assessment, Bill, Facts, Judged, Subject};
 use crate::domain::catalog;
 use crate::domain::catalog::Shape;
 use crate::domain::energy::Load;
-use crate::domain::estate::endpoint::EndpointSignal;
-use crate::domain::estate::endpoint::{Detail, Endpoint};
-use crate::domain::ledger::DAY;
+use crate::domain::estate::endpoint::{Detail, Endpoint, EndpointSignal};
 use crate::domain::operation::Work;
 use crate::domain::operation::blueprint::Blueprint;
 use crate::domain::operation::delete_endpoint::DeleteEndpoint;
 use crate::domain::policy::{Condition, Kind, Rule};
 use crate::domain::target::Target;
+use crate::domain::time::DAY;
 use crate::domain::words::fleet;
 
 const SERVERLESS: &str = "serverless";
@@ -29,6 +27,13 @@ pub fn judge_all(facts: Facts<'_>) -> Vec<Judged<'_>> {
         facts.apply_rules(&subject(facts, endpoint), |rule| fits(rule, endpoint), |rule| assess(facts, endpoint, rule))
     };
     facts.estate.endpoints().iter().flat_map(judge).collect()
+}
+
+/// With its tags unreadable, any rule might select it.
+pub fn selects(rule: &Rule, endpoint: &Endpoint) -> bool {
+    rule.resource == Kind::Endpoint
+        && fits(rule, endpoint)
+        && endpoint.tags.known().is_none_or(|tags| rule.select.matches_tags(tags))
 }
 
 /// One whose types are unknown fits every rule, so that it is reported and not dropped.

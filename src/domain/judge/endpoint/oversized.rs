@@ -13,8 +13,8 @@ use crate::domain::operation::blueprint::Blueprint;
 use crate::domain::operation::change_endpoint::ChangeEndpoint;
 use crate::domain::policy::Rule;
 use crate::domain::series::Series;
-use crate::domain::sizing::advice::{self, Workload};
-use crate::domain::sizing::{Profile, Question};
+use crate::domain::sizing::advice::{self};
+use crate::domain::sizing::{Profile, Question, Workload};
 use crate::domain::words::round;
 
 /// What one variant could be instead.
@@ -33,12 +33,8 @@ pub fn assess(facts: Facts<'_>, endpoint: &Endpoint, detail: &Detail, rule: &Rul
     let usage = Usage::of(endpoint, detail, rule.window, facts.now);
     let mut evidence = usage.evidence();
     if detail.modified_at > usage.window.start {
-        return Assessment::clear(format!(
-            "it was changed {} ago, less than the window of {}",
-            (facts.now - detail.modified_at).roughly(),
-            rule.window
-        ))
-        .with_evidence(evidence);
+        return Assessment::too_recent("was changed", facts.now - detail.modified_at, rule.window)
+            .with_evidence(evidence);
     }
     if let Some(why) = usage.blind_spot().or_else(|| usage.coverage_gap()) {
         return Assessment::unknown(why).with_evidence(evidence);

@@ -4,9 +4,8 @@ use crate::domain::energy::{Draw, Load};
 use crate::domain::estate::gpu_metrics::Signal;
 use crate::domain::estate::instance::Instance;
 use crate::domain::judge::{Bill, Facts};
-use crate::domain::ledger::DAY;
 use crate::domain::prices::Price;
-use crate::domain::time::Time;
+use crate::domain::time::{DAY, Time};
 use crate::domain::{catalog, placement};
 
 pub fn of(facts: Facts<'_>, instance: &Instance, in_service: bool) -> Bill {

@@ -9,8 +9,7 @@ use crate::domain::estate::instance::{Instance, Metric};
 use crate::domain::finding::Advice;
 use crate::domain::judge::Assessment;
 use crate::domain::policy::Rule;
-use crate::domain::series::BUCKET;
-use crate::domain::series::Window;
+use crate::domain::series::{BUCKET, Window};
 use crate::domain::time::{Span, Time};
 use crate::domain::words::{percent, round};
 
@@ -51,12 +50,7 @@ pub fn assess_over(instance: &Instance, floor: f64, length: Span, now: Time) -> 
         };
         return unmonitored(why).with_evidence(evidence);
     }
-    let too_young = || {
-        Assessment::clear(format!(
-            "it started {} ago, less than the window of {length}",
-            (now - instance.launched_at).roughly()
-        ))
-    };
+    let too_young = || Assessment::too_recent("started", now - instance.launched_at, length);
     if instance.launched_at > now - length {
         return too_young().with_evidence(evidence);
     }

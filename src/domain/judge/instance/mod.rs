@@ -12,6 +12,8 @@ mod profile;
 #[cfg(test)]
 mod tests;
 
+pub use self::idle::is_quiet;
+pub use self::oversized::QUIET_FIRST;
 use self::peers::Clusters;
 use super::{Assessment, Facts, Judged, Subject};
 use crate::domain::estate::instance::{Instance, State};
@@ -20,9 +22,6 @@ use crate::domain::operation::stop::Stop;
 use crate::domain::placement;
 use crate::domain::policy::{Condition, Kind, Rule};
 use crate::domain::target::Target;
-
-pub use self::idle::is_quiet;
-pub use self::oversized::QUIET_FIRST;
 
 pub fn judge_all(facts: Facts<'_>) -> Vec<Judged<'_>> {
     let clusters = Clusters::of(facts.estate.instances());

@@ -12,8 +12,8 @@ use crate::domain::judge::{Assessment, Facts};
 use crate::domain::operation::Work;
 use crate::domain::operation::resize::Resize;
 use crate::domain::policy::{Action, Rule};
-use crate::domain::sizing::advice::{self, DATA_LOADER, HUNG, Workload};
-use crate::domain::sizing::{Question, Ranking};
+use crate::domain::sizing::advice::{self, DATA_LOADER, HUNG};
+use crate::domain::sizing::{Question, Ranking, Workload};
 use crate::domain::time::Span;
 use crate::domain::words::{count, gibibytes, round};
 
@@ -32,11 +32,7 @@ pub fn assess(facts: Facts<'_>, instance: &Instance, rule: &Rule, clusters: &Clu
         return idle::unmonitored("it publishes no metrics for each GPU");
     }
     if instance.launched_at > now - rule.window {
-        return Assessment::clear(format!(
-            "it started {} ago, less than the window of {}",
-            (now - instance.launched_at).roughly(),
-            rule.window
-        ));
+        return Assessment::too_recent("started", now - instance.launched_at, rule.window);
     }
     let covers = |readings: &accelerators::Readings<'_>| {
         let window = readings.window(rule.window, now);

@@ -1,7 +1,7 @@
 //! A quiet node of a working cluster may be its head, or waiting at a barrier.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{busy, idle};
 use crate::domain::estate::instance::{Instance, State};
@@ -30,7 +30,7 @@ impl<'a> Clusters<'a> {
 
     /// Every member of every cluster that one of `instances` is in.
     pub fn members_with(&self, instances: impl Iterator<Item = &'a Instance>) -> impl Iterator<Item = &'a Instance> {
-        let clusters: std::collections::BTreeSet<_> = instances.flat_map(Instance::clusters).collect();
+        let clusters: BTreeSet<_> = instances.flat_map(Instance::clusters).collect();
         clusters.into_iter().filter_map(|cluster| self.members.get(&cluster)).flatten().copied()
     }
 

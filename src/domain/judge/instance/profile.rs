@@ -1,5 +1,7 @@
 //! An instance's needs and habits over a long window.
 
+use std::collections::BTreeSet;
+
 use super::accelerators::{self, Readings};
 use crate::domain::catalog::Shape;
 use crate::domain::estate::gpu_metrics::Signal;
@@ -7,8 +9,7 @@ use crate::domain::estate::instance::{Instance, Spec};
 use crate::domain::judge::Facts;
 use crate::domain::policy::Rule;
 use crate::domain::series::{Series, Window};
-use crate::domain::sizing::Profile;
-use crate::domain::sizing::advice::Workload;
+use crate::domain::sizing::{Profile, Workload};
 use crate::domain::time::Time;
 
 /// More than the driver's own share and a bare CUDA context: a model is loaded there.
@@ -40,11 +41,7 @@ pub fn workload<'a>(
             .iter()
             .flat_map(|memory| &memory.units)
             .filter(|unit| unit.peaks.peak(from) >= Some(HOLDS_A_MODEL_MIB));
-        working
-            .map(|unit| unit.device)
-            .chain(loaded.map(|unit| unit.device))
-            .collect::<std::collections::BTreeSet<_>>()
-            .len()
+        working.map(|unit| unit.device).chain(loaded.map(|unit| unit.device)).collect::<BTreeSet<_>>().len()
     };
     let gpus_in_use =
         accelerators::readings(peaks, Signal::Utilization).iter().map(in_use).fold(in_use(use_of), usize::max);

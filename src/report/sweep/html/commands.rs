@@ -20,7 +20,7 @@ pub fn of(finding: &Finding) -> Vec<Command> {
     let scope = format!("{region} --account {}", shell_word(&finding.account));
     // A run of checkpoints, or a notebook, has no id that the commands take.
     let is_addressable = finding.run.is_none() && finding.resource != Kind::Other;
-    let acted = matches!(finding.outcome, Outcome::Started | Outcome::Done) && finding.action.reclaims();
+    let acted = finding.is_acted_on();
     let is_pending = finding.verdict == Verdict::Flagged && !acted;
     let is_free = is_pending && Standing::of(finding) == Standing::Reclaimable;
     let can_stop =

@@ -3,15 +3,14 @@
 use aws_sdk_sagemaker::types::{DesiredWeightAndCapacity, Tag};
 use serde_json::Value;
 
-use super::Regional;
-use super::permissions::{NAMES_A_TAG, ONLY_SNOOZE, ONLY_STATUS};
-use super::raw_json::with_body;
+use crate::adapters::aws::Regional;
+use crate::adapters::aws::calls::raw_json::with_body;
+use crate::adapters::aws::permissions::{NAMES_A_TAG, ONLY_SNOOZE, ONLY_STATUS};
 use crate::domain::access::{Access, Grant, Need, Role};
 use crate::domain::catalog;
 use crate::domain::fetched::Fault;
 use crate::domain::operation::blueprint::Capacity;
-use crate::domain::policy::Action;
-use crate::domain::policy::Kind;
+use crate::domain::policy::{Action, Kind};
 use crate::domain::tags::Tags;
 
 pub const GRANTS: &[Grant] = &[
@@ -63,14 +62,14 @@ pub const GRANTS: &[Grant] = &[
 ];
 
 impl Regional {
-    pub(super) async fn delete_endpoint(&self, name: &str) -> Result<(), Fault> {
+    pub async fn delete_endpoint(&self, name: &str) -> Result<(), Fault> {
         self.caller
             .send("DeleteEndpoint", self.sagemaker().delete_endpoint().endpoint_name(name).send())
             .await
             .map(drop)
     }
 
-    pub(super) async fn create_endpoint(&self, name: &str, config_name: &str, tags: &Tags) -> Result<(), Fault> {
+    pub async fn create_endpoint(&self, name: &str, config_name: &str, tags: &Tags) -> Result<(), Fault> {
         let call = self
             .sagemaker()
             .create_endpoint()
@@ -80,7 +79,7 @@ impl Regional {
         self.caller.send("CreateEndpoint", call.send()).await.map(drop)
     }
 
-    pub(super) async fn create_endpoint_config(&self, name: &str, config: &Value) -> Result<(), Fault> {
+    pub async fn create_endpoint_config(&self, name: &str, config: &Value) -> Result<(), Fault> {
         let mut request = config.as_object().cloned().unwrap_or_default();
         request.insert("EndpointConfigName".to_owned(), name.into());
         // A description can hold two things that a request may not: an empty list, and a volume size on an NVMe type.
@@ -96,7 +95,7 @@ impl Regional {
     }
 
     /// Without `retain`, counts and weights would go back to the config's first ones.
-    pub(super) async fn update_endpoint(&self, name: &str, config_name: &str) -> Result<(), Fault> {
+    pub async fn update_endpoint(&self, name: &str, config_name: &str) -> Result<(), Fault> {
         let call = self
             .sagemaker()
             .update_endpoint()
@@ -106,7 +105,7 @@ impl Regional {
         self.caller.send("UpdateEndpoint", call.send()).await.map(drop)
     }
 
-    pub(super) async fn set_capacity(&self, endpoint: &str, changes: &[Capacity]) -> Result<(), Fault> {
+    pub async fn set_capacity(&self, endpoint: &str, changes: &[Capacity]) -> Result<(), Fault> {
         let desired = changes.iter().map(|Capacity { variant, count, weight }| {
             let builder = DesiredWeightAndCapacity::builder()
                 .variant_name(variant)
@@ -121,14 +120,14 @@ impl Regional {
         self.caller.send("UpdateEndpointWeightsAndCapacities", call.send()).await.map(drop)
     }
 
-    pub(super) async fn tag_endpoint(&self, name: &str, tags: &Tags) -> Result<(), Fault> {
+    pub async fn tag_endpoint(&self, name: &str, tags: &Tags) -> Result<(), Fault> {
         let arn = self.endpoint_arn(name).await?;
         self.paced("AddTags", || self.sagemaker().add_tags().resource_arn(&arn).set_tags(Some(sdk_tags(tags))).send())
             .await
             .map(drop)
     }
 
-    pub(super) async fn untag_endpoint(&self, name: &str, key: &str) -> Result<(), Fault> {
+    pub async fn untag_endpoint(&self, name: &str, key: &str) -> Result<(), Fault> {
         let arn = self.endpoint_arn(name).await?;
         self.paced("DeleteTags", || self.sagemaker().delete_tags().resource_arn(&arn).tag_keys(key).send())
             .await

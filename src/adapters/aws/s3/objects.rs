@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use aws_sdk_s3::types::{self as sdk, BucketVersioningStatus, ExpirationStatus};
 
-use super::Regional;
-use super::calls::{incomplete, time};
-use super::whole_xml::WholeXml;
+use crate::adapters::aws::Regional;
+use crate::adapters::aws::calls::whole_xml::WholeXml;
+use crate::adapters::aws::calls::{incomplete, time};
 use crate::domain::access::{Access, Grant};
 use crate::domain::checkpoint::{Object, References, Uploads, Version};
 use crate::domain::fetched::Fault;

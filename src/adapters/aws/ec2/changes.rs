@@ -2,14 +2,12 @@
 
 use aws_sdk_ec2::types::{AttributeValue, Tag};
 
-use super::permissions::{NAMES_A_TAG, ONLY_SNOOZE, ONLY_STATUS};
-use super::{Regional, ec2};
+use crate::adapters::aws::permissions::{NAMES_A_TAG, ONLY_SNOOZE, ONLY_STATUS};
+use crate::adapters::aws::{Regional, ec2};
 use crate::domain::access::{Access, Grant, Need, Role};
 use crate::domain::fetched::Fault;
-use crate::domain::policy::Action;
-use crate::domain::policy::Kind;
-use crate::domain::tags::Tags;
-use crate::domain::tags::{SNOOZE_UNTIL, STOP_AT};
+use crate::domain::policy::{Action, Kind};
+use crate::domain::tags::{SNOOZE_UNTIL, STOP_AT, Tags};
 
 pub const GRANTS: &[Grant] = &[
     Grant::new("StopAndStartInstances", Access::Act, &["ec2:StartInstances", "ec2:StopInstances"])
@@ -47,15 +45,15 @@ pub const GRANTS: &[Grant] = &[
 ];
 
 impl Regional {
-    pub(super) async fn stop_instance(&self, id: &str) -> Result<(), Fault> {
+    pub async fn stop_instance(&self, id: &str) -> Result<(), Fault> {
         self.caller.send("StopInstances", self.ec2().stop_instances().instance_ids(id).send()).await.map(drop)
     }
 
-    pub(super) async fn start_instance(&self, id: &str) -> Result<(), Fault> {
+    pub async fn start_instance(&self, id: &str) -> Result<(), Fault> {
         self.caller.send("StartInstances", self.ec2().start_instances().instance_ids(id).send()).await.map(drop)
     }
 
-    pub(super) async fn change_instance_type(&self, id: &str, to: &str) -> Result<(), Fault> {
+    pub async fn change_instance_type(&self, id: &str, to: &str) -> Result<(), Fault> {
         let call = self
             .ec2()
             .modify_instance_attribute()
@@ -64,14 +62,14 @@ impl Regional {
         self.caller.send("ModifyInstanceAttribute", call.send()).await.map(drop)
     }
 
-    pub(super) async fn tag_ec2(&self, id: &str, tags: &Tags) -> Result<(), Fault> {
+    pub async fn tag_ec2(&self, id: &str, tags: &Tags) -> Result<(), Fault> {
         self.caller
             .send("CreateTags", self.ec2().create_tags().resources(id).set_tags(Some(ec2::sdk_tags(tags))).send())
             .await
             .map(drop)
     }
 
-    pub(super) async fn untag_ec2(&self, id: &str, key: &str) -> Result<(), Fault> {
+    pub async fn untag_ec2(&self, id: &str, key: &str) -> Result<(), Fault> {
         self.caller
             .send("DeleteTags", self.ec2().delete_tags().resources(id).tags(Tag::builder().key(key).build()).send())
             .await

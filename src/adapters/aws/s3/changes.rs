@@ -4,12 +4,11 @@ use aws_sdk_s3::types::builders::ObjectIdentifierBuilder;
 use aws_sdk_s3::types::{Delete, ObjectIdentifier, Tag, Tagging};
 use futures::{StreamExt, TryStreamExt, stream};
 
-use super::Regional;
+use crate::adapters::aws::Regional;
 use crate::domain::access::{Access, Grant, Need};
 use crate::domain::checkpoint::Member;
 use crate::domain::fetched::{Fault, FaultKind};
-use crate::domain::policy::Action;
-use crate::domain::policy::Kind;
+use crate::domain::policy::{Action, Kind};
 use crate::domain::s3::S3Address;
 use crate::domain::tags::Tags;
 use crate::domain::words::sample;
@@ -35,7 +34,7 @@ const TAGGINGS_AT_ONCE: usize = 16;
 
 impl Regional {
     /// With no version id, a versioned bucket only hides each object. The ETag spares one that was overwritten.
-    pub(super) async fn delete_objects(&self, bucket: &str, objects: &[Member]) -> Result<(), Fault> {
+    pub async fn delete_objects(&self, bucket: &str, objects: &[Member]) -> Result<(), Fault> {
         self.delete(
             bucket,
             objects.iter().map(|member| ObjectIdentifier::builder().key(&member.key).e_tag(&member.etag)),
@@ -43,7 +42,7 @@ impl Regional {
         .await
     }
 
-    pub(super) async fn remove_delete_markers(&self, bucket: &str, versions: &[(String, String)]) -> Result<(), Fault> {
+    pub async fn remove_delete_markers(&self, bucket: &str, versions: &[(String, String)]) -> Result<(), Fault> {
         self.delete(bucket, versions.iter().map(|(key, id)| ObjectIdentifier::builder().key(key).version_id(id))).await
     }
 
@@ -76,7 +75,7 @@ impl Regional {
     }
 
     /// Edits the tags of every object of a checkpoint. The first comes last, since sweeps read it as speaking for all.
-    pub(super) async fn retag_checkpoint(&self, id: &str, edit: impl Fn(&mut Tags)) -> Result<(), Fault> {
+    pub async fn retag_checkpoint(&self, id: &str, edit: impl Fn(&mut Tags)) -> Result<(), Fault> {
         let address = S3Address::parse(id).map_err(Fault::refused)?;
         let objects = members(self, &address).await?;
         let (first, rest) = objects.split_first().ok_or_else(|| Fault::refused(format!("{id} has no objects")))?;

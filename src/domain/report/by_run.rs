@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::finding::{Finding, Outcome, Verdict};
-use super::report::Standing;
-use super::words::{bytes, count, dollars, round, sample};
+use super::Standing;
+use crate::domain::finding::{Finding, Outcome, Verdict};
+use crate::domain::words::{bytes, count, dollars, round, sample};
 
 /// One finding that speaks for several checkpoints of a run: what goes, and what stays and why.
 pub fn summary(members: &[&Finding]) -> Option<Finding> {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Regional;
-use super::calls::Reply;
+use super::Reply;
+use crate::adapters::aws::Regional;
 use crate::domain::fetched::{Fault, FaultKind};
 use crate::engine::paging::Paging;
 
@@ -34,7 +34,7 @@ impl Pace {
 
 impl Regional {
     /// Makes a call that is safe to repeat, at the shared pace.
-    pub(super) async fn paced<T, E, F>(&self, action: &str, call: impl Fn() -> F) -> Result<T, Fault>
+    pub async fn paced<T, E, F>(&self, action: &str, call: impl Fn() -> F) -> Result<T, Fault>
     where
         E: ProvideErrorMetadata + Error + 'static,
         F: Future<Output = Reply<T, E>>,
@@ -67,7 +67,7 @@ impl Regional {
     }
 
     /// Follows a listing to its end. `take` gives each page's items and its token.
-    pub(super) async fn paced_pages<T, E, F, I>(
+    pub async fn paced_pages<T, E, F, I>(
         &self,
         action: &str,
         call: impl Fn(Option<String>) -> F,

@@ -6,10 +6,10 @@ use aws_sdk_sagemaker::types::TrainingJobStatus;
 use aws_smithy_types::DateTime;
 use serde_json::Value;
 
-use super::Regional;
-use super::calls::time;
-use super::raw_json::RawReply;
-use super::sagemaker::unless_missing;
+use super::unless_missing;
+use crate::adapters::aws::Regional;
+use crate::adapters::aws::calls::raw_json::RawReply;
+use crate::adapters::aws::calls::time;
 use crate::domain::access::{Access, Grant, Need};
 use crate::domain::checkpoint::References;
 use crate::domain::fetched::Fault;
@@ -50,7 +50,7 @@ enum Holder {
 
 impl Regional {
     /// One that `known` already has, with the same time, is not described again.
-    pub(super) async fn read_references(&self, known: &References) -> Result<References, Fault> {
+    pub async fn read_references(&self, known: &References) -> Result<References, Fault> {
         let mut references = References::new();
         for (holder, name, at) in self.holders().await? {
             let Some(name) = name else { continue };

@@ -2,16 +2,18 @@
 //!
 //! Inputs are real samples, spliced and mutated. `GPUSWEEP_FUZZ_CASES` runs more than the usual number.
 
-use super::checkpoint::listing::Listing;
-use super::checkpoint::{Object, is_member, pointers};
-use super::placement::GridHours;
-use super::policy::{Policy, values};
-use super::region;
-use super::s3::S3Address;
-use super::tags::{self, SNOOZE_UNTIL, Tags};
-use super::target::Target;
-use super::time::{Span, Time};
-use super::words::abridge;
+use std::collections::BTreeSet;
+
+use crate::domain::checkpoint::listing::Listing;
+use crate::domain::checkpoint::{Object, is_member, pointers};
+use crate::domain::placement::GridHours;
+use crate::domain::policy::{Policy, values};
+use crate::domain::region;
+use crate::domain::s3::S3Address;
+use crate::domain::tags::{self, SNOOZE_UNTIL, Tags};
+use crate::domain::target::Target;
+use crate::domain::time::{Span, Time};
+use crate::domain::words::abridge;
 
 const SPLINTERS: [&str; 30] = [
     "",
@@ -102,7 +104,7 @@ fn a_complete_checkpoint_is_made_only_of_objects_that_its_address_finds_again() 
         "r/100/_CHECKPOINT_METADATA\nr/200.orbax-checkpoint-tmp/x\nr/step_7/.metadata\nr/step_7/__0_0.distcp",
     ];
     mutations(&keys, |text| {
-        let keys: std::collections::BTreeSet<&str> = text.split('\n').filter(|key| key.starts_with("r/")).collect();
+        let keys: BTreeSet<&str> = text.split('\n').filter(|key| key.starts_with("r/")).collect();
         let mut listing = Listing::new("r/");
         keys.iter().for_each(|key| listing.add(&Object::aged(key, 1, Span::days(40))));
         for run in listing.finish().0 {

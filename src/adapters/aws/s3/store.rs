@@ -4,15 +4,14 @@ use std::cell::RefCell;
 
 use async_trait::async_trait;
 
-use super::calls::incomplete;
-use super::{Aws, Regional};
+use crate::adapters::aws::calls::incomplete;
+use crate::adapters::aws::{Aws, Regional};
 use crate::domain::access::{Access, Grant, Role};
 use crate::domain::checkpoint::Object;
 use crate::domain::fetched::Fault;
 use crate::domain::s3::S3Address;
 use crate::engine::observe::objects::stretch;
-use crate::engine::ports::ObjectQuery;
-use crate::engine::ports::{Precondition, Store, Stored};
+use crate::engine::ports::{ObjectQuery, Precondition, Store, Stored};
 
 pub const GRANTS: &[Grant] = &[
     // Without this, S3 answers 403 and not 404 for a document that does not exist yet.
@@ -96,13 +95,14 @@ impl S3Store {
     /// A store in a new bucket on a test server. It takes nothing from the environment.
     pub async fn on_loopback(server: std::net::SocketAddr) -> Self {
         use aws_credential_types::provider::SharedCredentialsProvider;
+
+        use crate::adapters::aws::calls::Caller;
         let credentials =
             SharedCredentialsProvider::new(aws_credential_types::Credentials::new("test", "test", None, None, "test"));
         let builder = aws_config::SdkConfig::builder()
             .behavior_version(aws_config::BehaviorVersion::latest())
             .credentials_provider(credentials);
-        let caller =
-            super::Caller { timeout: std::time::Duration::from_secs(120), until: None, meter: Default::default() };
+        let caller = Caller { timeout: std::time::Duration::from_secs(120), until: None, meter: Default::default() };
         let aws = Regional::new(&builder.endpoint_url(format!("http://{server}")).build(), "us-east-1", caller, None);
         aws.s3().create_bucket().bucket("state").send().await.unwrap();
         Self { root: S3Address::parse("s3://state/a prefix/").unwrap(), aws }

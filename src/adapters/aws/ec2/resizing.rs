@@ -5,14 +5,12 @@ use std::collections::BTreeSet;
 use aws_sdk_ec2::types::LocationType;
 use aws_sdk_kms::types::{GrantConstraints, GrantOperation, KeyManagerType, KeyState};
 
-use super::Aws;
-use super::calls::incomplete;
-use super::{Regional, ec2};
+use crate::adapters::aws::calls::incomplete;
+use crate::adapters::aws::{Aws, Regional, ec2};
 use crate::domain::access::{Access, Grant, Need};
 use crate::domain::estate::Scope;
 use crate::domain::fetched::{Fault, FaultKind};
-use crate::domain::policy::Action;
-use crate::domain::policy::Kind;
+use crate::domain::policy::{Action, Kind};
 use crate::engine::ports::{VolumeFilter, Volumes};
 
 /// Nothing is encrypted under it.
@@ -64,7 +62,7 @@ impl Aws {
 }
 
 impl Regional {
-    pub(super) async fn types_offered_in(&self, zone: &str) -> Result<BTreeSet<String>, Fault> {
+    pub async fn types_offered_in(&self, zone: &str) -> Result<BTreeSet<String>, Fault> {
         let call = self
             .ec2()
             .describe_instance_type_offerings()
@@ -82,7 +80,7 @@ impl Regional {
     }
 
     /// EC2 starts an instance by taking a grant on each disk's key as the caller. A dry run of that shows whether it could.
-    pub(super) async fn why_key_is_unusable(&self, key: &str) -> Result<Option<String>, Fault> {
+    pub async fn why_key_is_unusable(&self, key: &str) -> Result<Option<String>, Fault> {
         let kms = client!(aws_sdk_kms, &self.config);
         let check = async {
             let described = self.caller.send("DescribeKey", kms.describe_key().key_id(key).send()).await?;

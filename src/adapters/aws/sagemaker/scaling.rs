@@ -3,14 +3,13 @@
 use aws_sdk_applicationautoscaling::types::ServiceNamespace;
 use serde_json::Value;
 
-use super::Regional;
-use super::raw_json::{RawReply, as_request, with_body};
+use crate::adapters::aws::Regional;
+use crate::adapters::aws::calls::raw_json::{RawReply, as_request, with_body};
 use crate::domain::access::{Access, Grant, Need};
 use crate::domain::estate::endpoint::Scaling;
 use crate::domain::fetched::Fault;
 use crate::domain::operation::blueprint::ScalingPart;
-use crate::domain::policy::Action;
-use crate::domain::policy::Kind;
+use crate::domain::policy::{Action, Kind};
 use crate::engine::paging::Paging;
 
 pub const GRANTS: &[Grant] = &[
@@ -64,7 +63,7 @@ macro_rules! raw_listing {
 }
 
 impl Regional {
-    pub(super) async fn read_scaling(&self, variant_ids: &[String]) -> Result<Scaling, Fault> {
+    pub async fn read_scaling(&self, variant_ids: &[String]) -> Result<Scaling, Fault> {
         let client = self.auto_scaling();
         let mut scaling = Scaling::default();
         if variant_ids.is_empty() {
@@ -109,7 +108,7 @@ impl Regional {
     }
 
     /// Its policies and schedules go with it.
-    pub(super) async fn remove_scaling(&self, target: &Value) -> Result<(), Fault> {
+    pub async fn remove_scaling(&self, target: &Value) -> Result<(), Fault> {
         let text = |field: &str| target[field].as_str().unwrap_or_default();
         let call = self.auto_scaling().deregister_scalable_target().service_namespace(ServiceNamespace::Sagemaker);
         match self
@@ -125,7 +124,7 @@ impl Regional {
         }
     }
 
-    pub(super) async fn put_scaling(&self, part: ScalingPart, request: &Value) -> Result<(), Fault> {
+    pub async fn put_scaling(&self, part: ScalingPart, request: &Value) -> Result<(), Fault> {
         let (client, body) = (self.auto_scaling(), with_body(request));
         match part {
             ScalingPart::Target => self

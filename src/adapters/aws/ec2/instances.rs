@@ -3,15 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
-use aws_sdk_ec2::types::{self as sdk, Filter, InstanceAttributeName};
+use aws_sdk_ec2::types::{self as sdk, InstanceAttributeName};
 
-use super::Regional;
-use super::calls::{incomplete, time};
+use super::{filter, operator, tags};
+use crate::adapters::aws::Regional;
+use crate::adapters::aws::calls::{incomplete, time};
 use crate::domain::access::{Access, Grant, Need, Role};
 use crate::domain::estate::instance::{Instance, Setup, Spec, State};
 use crate::domain::fetched::Fault;
 use crate::domain::policy::Kind;
-use crate::domain::tags::Tags;
 use crate::domain::time::Time;
 use crate::engine::ports::Instances;
 
@@ -109,22 +109,6 @@ impl Instances for Regional {
     }
 }
 
-pub fn without_retries() -> aws_sdk_ec2::config::Builder {
-    aws_sdk_ec2::Config::builder().retry_config(aws_config::retry::RetryConfig::disabled())
-}
-
-pub fn filter(name: &str, values: &[impl ToString]) -> Filter {
-    Filter::builder().name(name).set_values(Some(values.iter().map(ToString::to_string).collect())).build()
-}
-
-pub fn tags(raw: &[sdk::Tag]) -> Tags {
-    raw.iter().filter_map(|tag| Some((tag.key()?, tag.value().unwrap_or_default()))).collect()
-}
-
-pub fn sdk_tags(tags: &Tags) -> Vec<sdk::Tag> {
-    tags.iter().map(|(key, value)| sdk::Tag::builder().key(key).value(value).build()).collect()
-}
-
 fn instance(raw: &sdk::Instance) -> Option<Instance> {
     let state = match raw.state()?.name()?.as_str() {
         "pending" => State::Pending,
@@ -162,11 +146,6 @@ fn setup(raw: &sdk::Instance) -> Setup {
         ephemeral_ip: text(raw.public_ip_address()).filter(|_| !is_elastic),
         stop_reason: raw.state_reason().and_then(|reason| text(reason.code())),
     }
-}
-
-pub fn operator(raw: Option<&sdk::OperatorResponse>) -> Option<String> {
-    raw.filter(|operator| operator.managed() == Some(true))
-        .map(|operator| operator.principal().unwrap_or("an AWS service").to_owned())
 }
 
 /// EC2 gives the time of a stop only as text: `User initiated (2026-03-01 09:00:00 GMT)`.

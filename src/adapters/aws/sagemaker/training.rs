@@ -2,15 +2,15 @@
 
 use aws_sdk_sagemaker::operation::describe_training_job::DescribeTrainingJobOutput;
 
-use super::Regional;
-use super::calls::{date_time, time};
-use super::sagemaker::unless_missing;
+use super::unless_missing;
+use crate::adapters::aws::Regional;
+use crate::adapters::aws::calls::{date_time, time};
 use crate::domain::access::{Access, Grant};
 use crate::domain::fetched::Fault;
 use crate::domain::tags::Tags;
 use crate::domain::time::{Span, Time};
 use crate::domain::training::TrainingJob;
-use crate::engine::observe::each;
+use crate::engine::each;
 use crate::engine::ports::Endpoints;
 
 pub const GRANTS: &[Grant] = &[
@@ -24,7 +24,7 @@ const LONGEST_JOB: Span = Span::days(28);
 const CALLS_AT_ONCE: usize = 4;
 
 impl Regional {
-    pub(super) async fn read_training_jobs(&self, since: Time) -> Result<Vec<TrainingJob>, Fault> {
+    pub async fn read_training_jobs(&self, since: Time) -> Result<Vec<TrainingJob>, Fault> {
         let list = |token| {
             let call = self.sagemaker().list_training_jobs().creation_time_after(date_time(since - LONGEST_JOB));
             call.max_results(100).set_next_token(token).send()

@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::estate::Estate;
-use super::estate::endpoint::{Endpoint, EndpointSignal};
-use super::estate::gpu_metrics::Signal;
-use super::estate::instance::Instance;
-use super::judge::Judged;
-use super::judge::instance::accelerators::{self, Readings, Unit};
-use super::policy::{Condition, Kind, Rule};
-use super::report::chart_key;
-use super::series::{Series, Window};
-use super::time::{Span, Time};
+use super::chart_key;
+use crate::domain::estate::Estate;
+use crate::domain::estate::endpoint::{Endpoint, EndpointSignal};
+use crate::domain::estate::gpu_metrics::Signal;
+use crate::domain::estate::instance::Instance;
+use crate::domain::judge::Judged;
+use crate::domain::judge::instance::accelerators::{self, Readings, Unit};
+use crate::domain::policy::{Condition, Kind, Rule};
+use crate::domain::series::{Series, Window};
+use crate::domain::time::{Span, Time};
 
 const MOST_COLUMNS: usize = 96;
 

@@ -1,5 +1,12 @@
 //! Every call goes through here, to be bounded in time and to have its error put in plain words.
 
+pub mod allowance;
+pub mod meter;
+pub mod pace;
+pub mod raw_json;
+pub mod reply_limit;
+pub mod whole_xml;
+
 use std::error::Error;
 use std::rc::Rc;
 use std::time::Duration;
@@ -11,7 +18,7 @@ use aws_smithy_types::DateTime;
 use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use tokio::time::{Instant, timeout_at};
 
-use super::meter::Meter;
+use self::meter::Meter;
 use crate::domain::fetched::{Fault, FaultKind};
 use crate::domain::time::Time;
 use crate::domain::words::shorten;

@@ -1,18 +1,17 @@
-//! `snooze`, `timer`, `pause` and `resume`.
+//! `snooze` and `timer`, which write a time into one of the owner's tags.
 
 use super::args::Timed;
 use super::{Finish, Finished, locate, terminal};
 use crate::adapters::clock::WallClock;
 use crate::domain::estate::Scope;
+use crate::domain::fetched::Fetched;
 use crate::domain::judge::instance::selects;
-use crate::domain::ledger::Pause;
-use crate::domain::policy::{Action, Condition, Kind};
+use crate::domain::policy::{Action, Condition, Kind, Rule};
 use crate::domain::tags::{SNOOZE_UNTIL, STOP_AT, Tags};
 use crate::domain::time::Time;
 use crate::engine::observe;
-use crate::engine::ports::{Clock, Cloud, Hands, Store};
-use crate::engine::records::pause;
-use crate::setup::{self, Failure, Settings, Setup};
+use crate::engine::ports::{Clock, Cloud, Hands};
+use crate::setup::{Failure, Settings, Setup};
 
 pub async fn snooze(settings: Settings, timed: &Timed) -> Finished {
     let setup = Setup::with_any_policy(settings).await?;
@@ -41,8 +40,7 @@ pub async fn timer(settings: Settings, timed: &Timed) -> Finished {
     let instance = observe::instance(&*cloud, id).await.map_err(|fault| Failure::CannotRun(fault.message))?;
     let mut instance = instance.ok_or_else(|| locate::not_found(&setup, &timed.target))?;
     let mut specs = cloud.specs(std::slice::from_ref(&instance.instance_type)).await.unwrap_or_default();
-    instance.spec =
-        specs.remove(&instance.instance_type).map(crate::domain::fetched::Fetched::Known).unwrap_or_default();
+    instance.spec = specs.remove(&instance.instance_type).map(Fetched::Known).unwrap_or_default();
     if !instance.is_accelerated() {
         return Err(Failure::Usage(format!(
             "{id} is a {}, which has no accelerator, so no sweep would honour its timer",
@@ -63,9 +61,8 @@ pub async fn timer(settings: Settings, timed: &Timed) -> Finished {
         ))?,
         None => terminal::say("That stop will erase any local NVMe disk: copy off what you need first.")?,
     }
-    let honours = |rule: &crate::domain::policy::Rule| {
-        rule.when == Condition::Overdue && rule.action == Action::Stop && selects(rule, &instance)
-    };
+    let honours =
+        |rule: &Rule| rule.when == Condition::Overdue && rule.action == Action::Stop && selects(rule, &instance);
     if has_policy && !setup.policy.rules.iter().any(honours) {
         terminal::complain("warning", "the policy has no `overdue` rule that would stop this instance");
     }
@@ -81,24 +78,4 @@ async fn write_time(setup: &Setup, scope: &Scope, timed: &Timed, key: &str) -> R
     written
         .map(|()| at)
         .map_err(|fault| Failure::CannotRun(format!("{} could not be tagged {key}: {fault}", timed.target.id)))
-}
-
-pub async fn set_paused(settings: Settings, paused: bool) -> Finished {
-    // The kill switch depends on as little as it can: no policy, and for a folder no AWS.
-    let store: Box<dyn Store> = match settings.local_store()? {
-        Some(folder) => Box::new(folder),
-        None => Setup::from_settings(Settings { policy: None, ..settings }).await?.required_store().await?,
-    };
-    let by = setup::variable("USER").or_else(|| setup::variable("USERNAME")).unwrap_or_else(|| "someone".to_owned());
-    let changed = pause::set(&*store, &Pause { paused, at: WallClock.now(), by })
-        .await
-        .map_err(|error| Failure::CannotRun(error.to_string()))?;
-    let state = match (paused, changed) {
-        (true, true) => "are paused: they report, and neither warn nor act, until gpusweep resume",
-        (true, false) => "were already paused",
-        (false, true) => "are resumed: warnings that fell due in the pause are acted on in the next one",
-        (false, false) => "were not paused",
-    };
-    terminal::say(&format!("Sweeps that use {} {state}.", store.address("")))?;
-    Ok(Finish::Complete)
 }

@@ -1,13 +1,16 @@
 //! Reading endpoints.
 
+use std::collections::BTreeSet;
+
 use async_trait::async_trait;
 use aws_sdk_sagemaker::operation::describe_endpoint::DescribeEndpointOutput;
 use aws_sdk_sagemaker::types::ProductionVariantSummary;
 use serde_json::Value;
 
-use super::Regional;
-use super::calls::{incomplete, time};
-use super::raw_json::{RawReply, as_request};
+use super::unless_missing;
+use crate::adapters::aws::Regional;
+use crate::adapters::aws::calls::raw_json::{RawReply, as_request};
+use crate::adapters::aws::calls::{incomplete, time};
 use crate::domain::access::{Access, Grant, Need, Role};
 use crate::domain::estate::endpoint::{Detail, Scaling, VARIANT_LISTS, Variant};
 use crate::domain::fetched::Fault;
@@ -49,8 +52,7 @@ impl Endpoints for Regional {
     async fn endpoint_names(&self) -> Result<Vec<String>, Fault> {
         let call = |token| self.sagemaker().list_endpoints().max_results(100).set_next_token(token).send();
         let listed = self.paced_pages("ListEndpoints", call, |page| (page.endpoints, page.next_token)).await?;
-        let names: std::collections::BTreeSet<_> =
-            listed.into_iter().filter_map(|endpoint| endpoint.endpoint_name).collect();
+        let names: BTreeSet<_> = listed.into_iter().filter_map(|endpoint| endpoint.endpoint_name).collect();
         Ok(names.into_iter().collect())
     }
 
@@ -113,24 +115,10 @@ impl Endpoints for Regional {
 }
 
 impl Regional {
-    pub(super) async fn describe_endpoint(&self, name: &str) -> Result<Option<DescribeEndpointOutput>, Fault> {
+    pub async fn describe_endpoint(&self, name: &str) -> Result<Option<DescribeEndpointOutput>, Fault> {
         unless_missing(
             self.paced("DescribeEndpoint", || self.sagemaker().describe_endpoint().endpoint_name(name).send()).await,
         )
-    }
-}
-
-/// SageMaker reports a missing thing as a `ValidationException`, to be told from the others only by its words.
-pub fn unless_missing<T>(result: Result<T, Fault>) -> Result<Option<T>, Fault> {
-    match result {
-        Err(fault) if fault.code == "ResourceNotFound" => Ok(None),
-        Err(fault)
-            if fault.code == "ValidationException"
-                && ["Could not find", "does not exist"].iter().any(|words| fault.message.contains(words)) =>
-        {
-            Ok(None)
-        }
-        result => result.map(Some),
     }
 }
 

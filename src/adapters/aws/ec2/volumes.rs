@@ -1,15 +1,16 @@
 //! Reading and changing volumes and snapshots.
 
+use std::collections::BTreeMap;
+
 use async_trait::async_trait;
 use aws_sdk_ec2::types::{self as sdk, ResourceType, TagSpecification};
 
-use super::calls::incomplete;
-use super::{Regional, ec2};
+use crate::adapters::aws::calls::incomplete;
+use crate::adapters::aws::{Regional, ec2};
 use crate::domain::access::{Access, Grant, Need};
 use crate::domain::estate::volume::{Snapshot, SnapshotState, Volume, VolumeSpec};
 use crate::domain::fetched::{Fault, Fetched};
-use crate::domain::policy::Action;
-use crate::domain::policy::Kind;
+use crate::domain::policy::{Action, Kind};
 use crate::domain::tags::{OPERATION, Tags};
 use crate::engine::ports::{VolumeFilter, Volumes};
 
@@ -53,7 +54,7 @@ impl Volumes for Regional {
             VolumeFilter::MadeFrom(snapshot) => Some(vec![ec2::filter("snapshot-id", &[snapshot])]),
         };
         let pages = all_pages!(self.ec2().describe_volumes().set_filters(filters).max_results(500));
-        let mut found = std::collections::BTreeMap::new();
+        let mut found = BTreeMap::new();
         self.caller
             .pages("DescribeVolumes", pages, |page| {
                 found.extend(page.volumes().iter().map(|raw| (raw.volume_id.clone(), volume(raw))))
@@ -82,7 +83,7 @@ impl Volumes for Regional {
 }
 
 impl Regional {
-    pub(super) async fn create_snapshot(&self, volume: &str, tags: &Tags) -> Result<Option<String>, Fault> {
+    pub async fn create_snapshot(&self, volume: &str, tags: &Tags) -> Result<Option<String>, Fault> {
         let call = self
             .ec2()
             .create_snapshot()
@@ -95,7 +96,7 @@ impl Regional {
             .snapshot_id)
     }
 
-    pub(super) async fn create_volume(
+    pub async fn create_volume(
         &self,
         snapshot: &str,
         spec: &VolumeSpec,
@@ -119,11 +120,11 @@ impl Regional {
         Ok(self.caller.send("CreateVolume", call.send()).await?.volume_id)
     }
 
-    pub(super) async fn delete_volume(&self, id: &str) -> Result<(), Fault> {
+    pub async fn delete_volume(&self, id: &str) -> Result<(), Fault> {
         self.caller.send("DeleteVolume", self.ec2().delete_volume().volume_id(id).send()).await.map(drop)
     }
 
-    pub(super) async fn delete_snapshot(&self, id: &str) -> Result<(), Fault> {
+    pub async fn delete_snapshot(&self, id: &str) -> Result<(), Fault> {
         self.caller.send("DeleteSnapshot", self.ec2().delete_snapshot().snapshot_id(id).send()).await.map(drop)
     }
 }

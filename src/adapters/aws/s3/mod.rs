@@ -1,4 +1,8 @@
-//! What the store, the policy loader and the checkpoint reader all need of S3.
+//! S3. Here is what the store, the policy loader and the checkpoint reader all need of it.
+
+pub mod changes;
+pub mod objects;
+pub mod store;
 
 use super::calls::{fault, incomplete, root_cause};
 use super::{Aws, Regional};
@@ -20,19 +24,19 @@ impl Aws {
     }
 
     /// Falls back to the caller's region: if that is wrong, the real call will say so.
-    pub(super) async fn region_of(&self, bucket: &str) -> String {
+    pub async fn region_of(&self, bucket: &str) -> String {
         let home = self.home();
         home.region_of(bucket).await.unwrap_or_else(|_| home.region())
     }
 }
 
 impl Regional {
-    pub(super) fn region(&self) -> String {
+    pub fn region(&self) -> String {
         self.config.region().map(ToString::to_string).unwrap_or_default()
     }
 
     /// S3 names the region in a header even when it refuses or redirects the request.
-    pub(super) async fn region_of(&self, bucket: &str) -> Result<String, Fault> {
+    pub async fn region_of(&self, bucket: &str) -> Result<String, Fault> {
         self.caller.meter.count_call("HeadBucket");
         match self.caller.bounded("HeadBucket", self.s3().head_bucket().bucket(bucket).send()).await? {
             Ok(reply) => Ok(reply.bucket_region.unwrap_or_else(|| self.region())),
@@ -44,7 +48,7 @@ impl Regional {
     }
 
     /// Stops reading once it is past `limit`.
-    pub(super) async fn get_object(&self, address: &S3Address, limit: usize) -> Result<Option<Stored>, Fault> {
+    pub async fn get_object(&self, address: &S3Address, limit: usize) -> Result<Option<Stored>, Fault> {
         // The SDK's retries end where the body begins.
         for _ in 1..TRIES_CUT_SHORT {
             match self.get_object_once(address, limit).await {
