@@ -189,6 +189,16 @@ def test_a_keep_tag_on_any_object_spares_its_whole_checkpoint(world, bucket, nam
     assert bucket.gone == untagged.keys
 
 
+def test_a_reply_that_ends_before_a_keep_tag_does_not_hide_it(world, bucket):
+    bucket.run()
+    bucket.tags("bert/checkpoint-100/trainer_state.json")["gpusweep:keep"] = "true"
+    world.aws.on("GetObjectTagging").tear(before="<Tag>")
+
+    report = world.apply(code=3)
+
+    assert bucket.gone == set() and "ends part-way" in str(report.errors)
+
+
 @pytest.mark.parametrize("action", ["GetBucketTagging", "GetObjectTagging", "GetBucketVersioning"])
 def test_nothing_goes_when_a_guard_cannot_be_read(world, bucket, action):
     bucket.run()

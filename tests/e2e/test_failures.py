@@ -33,6 +33,15 @@ def test_the_table_never_passes_a_failed_region_off_as_clear(world):
     assert "all clear" not in table.lower()
 
 
+def test_a_listing_that_ends_part_way_is_no_empty_region(world):
+    world.instance()
+    world.aws.on("DescribeInstances").tear(before="<item>")
+
+    report = world.sweep(code=3)
+
+    assert not report.complete and "ends part-way" in str(report.errors)
+
+
 def test_throttled_tags_still_land(world):
     world.policy(rule("tag"))
     box = world.instance()

@@ -27,7 +27,8 @@ _WEIGHTS = {
     **{Fault.THROTTLE: 4, Fault.ERROR: 3, Fault.ERROR_AFTER: 1, Fault.DROP: 4, Fault.CUT: 3},
     **{Fault.HANG: 2, Fault.STALL: 1, Fault.DRIP: 1},
 }
-_MAY_TEAR = ("ListObjectsV2", "ListObjectVersions")  # S3 warns that a 200 from these can hold invalid XML.
+_TEARS_MOST = ("ListObjectsV2", "ListObjectVersions")  # S3 warns that a 200 from these can hold invalid XML.
+_SPEAK_XML = ("s3", "ec2", "sts")
 
 
 @dataclass
@@ -52,7 +53,8 @@ class Weather:
         rate = HIGHEST_RATE if self.rate and exchange.is_change else self.rate
         if dice.random() >= rate and not is_out:
             return None
-        weights = _WEIGHTS | {Fault.TEAR: 10 * (exchange.action in _MAY_TEAR)}
+        is_xml = exchange.service in _SPEAK_XML and exchange.action != "GetObject"
+        weights = _WEIGHTS | {Fault.TEAR: 10 if exchange.action in _TEARS_MOST else 3 * is_xml}
         return dice.choices(list(weights), list(weights.values()))[0]
 
     def kills(self, exchange: Exchange) -> bool:
@@ -141,7 +143,7 @@ def _answer(request: Request, exchange: Exchange, reply: Reply, dice: random.Ran
     if exchange.fault is None:
         exchange.delivered = True
         return reply
-    if exchange.fault == Fault.TEAR and reply.status == 200:
+    if exchange.fault == Fault.TEAR and reply.status == 200 and reply.body.startswith(b"<"):
         return Reply(200, reply.body[: reply.body.rindex(b"<", 0, dice.randrange(1, len(reply.body)))])
 
     headers = {"content-length": str(len(reply.body))} | reply.headers

@@ -4,9 +4,12 @@
 macro_rules! client {
     ($sdk:ident, $config:expr) => {{
         use aws_smithy_runtime::client::retries::{RetryPartition, TokenBucket};
+
+        use crate::adapters::aws::calls::reply_limit::ReplyLimit;
+        use crate::adapters::aws::calls::whole_xml::WholeXml;
         let partition = RetryPartition::custom("gpusweep").token_bucket(TokenBucket::unlimited()).build();
         let config = $sdk::config::Builder::from($config).retry_partition(partition);
-        $sdk::Client::from_conf(config.interceptor(crate::adapters::aws::calls::reply_limit::ReplyLimit).build())
+        $sdk::Client::from_conf(config.interceptor(ReplyLimit).interceptor(WholeXml).build())
     }};
 }
 

@@ -62,6 +62,16 @@ class Fault:
 
         return self._use(effect)
 
+    def tear(self, before: str) -> "Fault":
+        """Answers in good HTTP, with a body that ends just short of the first `before`."""
+
+        def effect(_: Service, proceed: Proceed) -> Reply:
+            reply = proceed()
+            headers = {name: value for name, value in reply.headers.items() if name != "content-length"}
+            return Reply(reply.status, reply.body.partition(before.encode())[0], headers)
+
+        return self._use(effect)
+
     def drop_request(self, then: Callable[[], object] = lambda: None) -> "Fault":
         """Loses the call on its way. With `then=world.kill`, the caller dies just short of making it."""
 

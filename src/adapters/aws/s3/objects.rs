@@ -6,7 +6,6 @@ use async_trait::async_trait;
 use aws_sdk_s3::types::{self as sdk, BucketVersioningStatus, ExpirationStatus};
 
 use crate::adapters::aws::Regional;
-use crate::adapters::aws::calls::whole_xml::WholeXml;
 use crate::adapters::aws::calls::{incomplete, time};
 use crate::domain::access::{Access, Grant};
 use crate::domain::checkpoint::{Object, References, Uploads, Version};
@@ -59,7 +58,6 @@ impl Objects for Regional {
             .set_continuation_token(query.token.map(str::to_owned))
             .set_delimiter(query.one_level.then(|| "/".to_owned()));
         let page = self.caller.send("ListObjectsV2", call.send()).await?;
-        // A 200 can hold XML that simply ends, and still parse.
         let received = page.contents().len() + page.common_prefixes().len();
         let is_short = page.key_count.is_some_and(|count| usize::try_from(count).is_ok_and(|count| count > received));
         let next = page.next_continuation_token.filter(|token| !token.is_empty());
@@ -153,11 +151,7 @@ impl Objects for Regional {
                 .caller
                 .send(
                     "ListObjectVersions",
-                    call.set_key_marker(markers.0.clone())
-                        .set_version_id_marker(markers.1.clone())
-                        .customize()
-                        .interceptor(WholeXml)
-                        .send(),
+                    call.set_key_marker(markers.0.clone()).set_version_id_marker(markers.1.clone()).send(),
                 )
                 .await?;
             all.extend(
