@@ -41,8 +41,9 @@ def test_a_long_rule_name_cannot_make_the_status_too_long(world):
     assert world.apply(after="25h")[endpoint].outcome == "done"
 
 
-def test_a_status_survives_a_sweep_of_other_rules(world):
-    world.policy(endpoint_rule("tag"), endpoint_rule("tag", name="large", when="oversized"))
+@pytest.mark.parametrize("name", ["quiet", "$5%," * 32], ids=["whole", "cut short"])
+def test_a_status_survives_a_sweep_of_other_rules(world, name):
+    world.policy(endpoint_rule("tag", name=name), endpoint_rule("tag", name="large", when="oversized"))
     endpoint = world.endpoint()
     world.apply("--only", "idle")
     status = endpoint.tags[STATUS]

@@ -5,7 +5,7 @@ use crate::domain::finding::{HoldCode, Outcome, Verdict};
 use crate::domain::judge::{Facts, Subject};
 use crate::domain::ledger::Ledger;
 use crate::domain::policy::{Condition, Kind, Rule, WarnBy};
-use crate::domain::tags::{KEEP, STATUS, Tags, legal_value};
+use crate::domain::tags::{KEEP, LONGEST_VALUE, STATUS, Tags, legal_value};
 use crate::domain::target::Target;
 use crate::domain::time::Time;
 
@@ -30,6 +30,14 @@ pub fn text(rule: &Rule, due_at: Option<Time>) -> String {
 
 fn signature(rule: &Rule) -> String {
     legal_value(&format!("rule {}", rule.name))
+}
+
+/// A status that fills its tag has only the start of the rule's name.
+fn is_signed_by(status: &str, rule: &Rule) -> bool {
+    // The cut can also take a character's four bytes, or three and the space before them.
+    let may_be_cut = status.len() + 4 >= LONGEST_VALUE;
+    let shown = status.find(" - rule").map(|at| &status[at + " - ".len()..]);
+    shown.is_some_and(|shown| shown == signature(rule) || (may_be_cut && signature(rule).starts_with(shown)))
 }
 
 /// On a checkpoint the tag goes on every object, and can set off a lifecycle rule, so it is no courtesy there.
@@ -99,8 +107,7 @@ fn is_outdated(facts: Facts<'_>, subject: &Subject<'_>, status: &str, items: &[I
     if items.iter().any(|item| item.withdraws) {
         return true;
     }
-    let is_unswept_rules =
-        facts.policy.rules.iter().any(|rule| !facts.only.admits(rule) && status.ends_with(&signature(rule)));
+    let is_unswept_rules = facts.policy.rules.iter().any(|rule| !facts.only.admits(rule) && is_signed_by(status, rule));
     let is_unsettled = |item: &Item<'_>| {
         item.judged.finding.verdict == Verdict::Unknown || item.judged.finding.holds.contains(&HoldCode::Protected)
     };
