@@ -95,7 +95,9 @@ pub async fn undo<'a>(run: &'a Run<'a>, finding: &Finding) -> Result<Undone, Sto
     let mut session = Session::new(run, powers, &scope, run.only, &*cloud, books);
     let undone = reverse(&mut session, finding).await;
     let told = session.flush_outbox().await;
-    session.books.release().await.and(told).and(undone)
+    let released = session.books.release().await;
+    let undone = undone?;
+    told.and(released).map(|()| undone)
 }
 
 async fn reverse(session: &mut Session<'_>, finding: &Finding) -> Result<Undone, StoreError> {

@@ -1,6 +1,6 @@
 //! Reading a ledger, and holding its lease.
 
-use super::{StoreError, encode, load, save};
+use super::{StoreError, encode, get, load, save};
 use crate::domain::estate::Scope;
 use crate::domain::ledger::{Book, Lease, Ledger};
 use crate::domain::time::Span;
@@ -19,6 +19,8 @@ pub struct Leased<'a> {
     key: String,
     run_id: String,
     revision: Option<String>,
+    /// The last write, if it failed in a way that leaves open whether it landed.
+    in_doubt: Option<Vec<u8>>,
 }
 
 pub enum Acquired<'a> {
@@ -49,7 +51,7 @@ pub async fn acquire<'a>(
     if ledger.lease.as_ref().is_some_and(|lease| lease.until > clock.now() && lease.run_id != run_id) {
         return Ok(Acquired::Theirs(ledger));
     }
-    let mut leased = Leased { ledger, store, clock, key, run_id: run_id.to_owned(), revision };
+    let mut leased = Leased { ledger, store, clock, key, run_id: run_id.to_owned(), revision, in_doubt: None };
     match leased.save().await {
         Ok(()) => Ok(Acquired::Ours(leased)),
         Err(StoreError::Overtaken { .. }) => Ok(Acquired::Theirs(leased.ledger)),
@@ -69,9 +71,110 @@ impl Leased<'_> {
     }
 
     async fn write(&mut self) -> Result<(), StoreError> {
+        self.settle_doubt().await?;
         self.ledger.serial = self.ledger.serial.wrapping_add(1);
-        let revision = save(self.store, &self.key, &encode(&self.ledger), self.revision.as_deref()).await?;
+        let bytes = encode(&self.ledger);
+        let saved = save(self.store, &self.key, &bytes, self.revision.as_deref()).await;
+        let revision = saved.inspect_err(|_| self.in_doubt = Some(bytes))?;
         self.revision = Some(revision.ok_or_else(|| StoreError::Overtaken { address: self.store.address(&self.key) })?);
         Ok(())
+    }
+
+    /// Without this, a write of our own that landed unseen would pass for a rival's, and the lease would stay held.
+    async fn settle_doubt(&mut self) -> Result<(), StoreError> {
+        let Some(bytes) = &self.in_doubt else { return Ok(()) };
+        if let Some(ours) = get(self.store, &self.key).await?.filter(|stored| stored.bytes == *bytes) {
+            self.revision = Some(ours.revision);
+        }
+        self.in_doubt = None;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use async_trait::async_trait;
+
+    use super::*;
+    use crate::domain::fetched::Fault;
+    use crate::domain::fixtures::scope;
+    use crate::domain::time::Time;
+    use crate::engine::ports::{Precondition, Stored};
+    use crate::engine::simulation::MemoryStore;
+
+    /// While it is deaf, writes land but no reply comes back.
+    #[derive(Default)]
+    struct Flaky {
+        store: MemoryStore,
+        is_deaf: Cell<bool>,
+    }
+
+    impl Flaky {
+        fn heard<T>(&self, reply: Result<T, Fault>) -> Result<T, Fault> {
+            if self.is_deaf.get() { Err(Fault::unanswered("no reply")) } else { reply }
+        }
+
+        async fn lease_with_a_save_in_doubt(&self) -> Leased<'_> {
+            let mut books = self.lease(&At(0), "first").await;
+            self.is_deaf.set(true);
+            assert!(matches!(books.save().await, Err(StoreError::Unwritable { .. })));
+            self.is_deaf.set(false);
+            books
+        }
+
+        async fn lease<'a>(&'a self, clock: &'a At, run_id: &str) -> Leased<'a> {
+            match acquire(self, clock, &scope(), Book::Compute, run_id).await.unwrap() {
+                Acquired::Ours(books) => books,
+                Acquired::Theirs(_) => panic!("the lease is held"),
+            }
+        }
+    }
+
+    #[async_trait(?Send)]
+    impl Store for Flaky {
+        fn address(&self, key: &str) -> String {
+            self.store.address(key)
+        }
+
+        async fn get(&self, key: &str) -> Result<Option<Stored>, Fault> {
+            self.heard(self.store.get(key).await)
+        }
+
+        async fn put(&self, key: &str, bytes: &[u8], precondition: Precondition<'_>) -> Result<Option<String>, Fault> {
+            self.heard(self.store.put(key, bytes, precondition).await)
+        }
+
+        async fn list(&self, folder: &str) -> Result<Vec<String>, Fault> {
+            self.heard(self.store.list(folder).await)
+        }
+    }
+
+    struct At(i64);
+
+    #[async_trait(?Send)]
+    impl Clock for At {
+        fn now(&self) -> Time {
+            Time::from_unix(self.0)
+        }
+
+        async fn sleep(&self, _: Span) {}
+    }
+
+    #[tokio::test]
+    async fn a_save_that_landed_unseen_does_not_keep_the_lease_held() {
+        let store = Flaky::default();
+        store.lease_with_a_save_in_doubt().await.release().await.unwrap();
+        assert!(read(&store, &scope(), Book::Compute).await.unwrap().lease.is_none());
+    }
+
+    #[tokio::test]
+    async fn a_save_in_doubt_gives_no_right_to_overwrite_a_rival() {
+        let store = Flaky::default();
+        let overtaken = store.lease_with_a_save_in_doubt().await;
+        store.lease(&At(3600), "second").await;
+        assert!(matches!(overtaken.release().await, Err(StoreError::Overtaken { .. })));
+        assert_eq!(read(&store, &scope(), Book::Compute).await.unwrap().lease.unwrap().run_id, "second");
     }
 }

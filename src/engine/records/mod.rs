@@ -17,7 +17,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::ports::{Precondition, Store};
+use super::ports::{Precondition, Store, Stored};
 use crate::domain::fetched::Fault;
 
 /// The version of every stored document but reports, which carry `schema`.
@@ -72,9 +72,13 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8], address: &str) -> Result<T, Sto
     }
 }
 
+async fn get(store: &dyn Store, key: &str) -> Result<Option<Stored>, StoreError> {
+    store.get(key).await.map_err(|fault| StoreError::Unreadable { address: store.address(key), fault })
+}
+
 /// A document and its revision.
 async fn load<T: DeserializeOwned>(store: &dyn Store, key: &str) -> Result<Option<(T, String)>, StoreError> {
-    let stored = store.get(key).await.map_err(|fault| StoreError::Unreadable { address: store.address(key), fault })?;
+    let stored = get(store, key).await?;
     stored.map(|stored| Ok((decode(&stored.bytes, &store.address(key))?, stored.revision))).transpose()
 }
 
