@@ -148,6 +148,13 @@ def test_what_cannot_be_read_holds_the_endpoint_and_makes_the_sweep_incomplete(w
     assert action in str(report.errors)
 
 
+def test_a_blank_reply_is_not_an_empty_list_of_tags(world):
+    kept = world.endpoint(tags={"gpusweep:keep": "true"})
+    world.aws.on("ListTags").tear(before="{")
+
+    assert (world.apply(code=3)[kept].holds, kept.status) == (["unreadable"], "InService")
+
+
 def test_a_keep_tag_that_times_out_spares_its_endpoint_alone(world):
     kept, other = world.endpoint(tags={"gpusweep:keep": "true"}), world.endpoint()
     world.aws.on("ListTags", mentioning=kept.arn).hang()

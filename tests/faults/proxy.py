@@ -28,7 +28,6 @@ _WEIGHTS = {
     **{Fault.HANG: 2, Fault.STALL: 1, Fault.DRIP: 1},
 }
 _TEARS_MOST = ("ListObjectsV2", "ListObjectVersions")  # S3 warns that a 200 from these can hold invalid XML.
-_SPEAK_XML = ("s3", "ec2", "sts")
 
 
 @dataclass
@@ -53,8 +52,8 @@ class Weather:
         rate = HIGHEST_RATE if self.rate and exchange.is_change else self.rate
         if dice.random() >= rate and not is_out:
             return None
-        is_xml = exchange.service in _SPEAK_XML and exchange.action != "GetObject"
-        weights = _WEIGHTS | {Fault.TEAR: 10 if exchange.action in _TEARS_MOST else 3 * is_xml}
+        may_tear = exchange.service != "slack" and exchange.action != "GetObject"
+        weights = _WEIGHTS | {Fault.TEAR: 10 if exchange.action in _TEARS_MOST else 3 * may_tear}
         return dice.choices(list(weights), list(weights.values()))[0]
 
     def kills(self, exchange: Exchange) -> bool:
@@ -143,8 +142,11 @@ def _answer(request: Request, exchange: Exchange, reply: Reply, dice: random.Ran
     if exchange.fault is None:
         exchange.delivered = True
         return reply
-    if exchange.fault == Fault.TEAR and reply.status == 200 and reply.body.startswith(b"<"):
-        return Reply(200, reply.body[: reply.body.rindex(b"<", 0, dice.randrange(1, len(reply.body)))])
+    if exchange.fault == Fault.TEAR and reply.status == 200 and reply.body:
+        # What is left still parses: XML that ends between two tags, or nothing at all.
+        is_xml = reply.body.startswith(b"<")
+        end = reply.body.rindex(b"<", 0, dice.randrange(1, len(reply.body))) if is_xml else 0
+        return Reply(200, reply.body[:end], reply.headers)
 
     headers = {"content-length": str(len(reply.body))} | reply.headers
     lines = [f"HTTP/1.1 {reply.status} ", *(f"{name}: {value}" for name, value in headers.items()), "", ""]

@@ -37,7 +37,7 @@ class Fault(StrEnum):
     STALL = "reply stalled half-way"
     DRIP = "reply dripped"
     CUT = "reply cut short"
-    TEAR = "XML torn inside a 200"
+    TEAR = "body torn inside a 200"
     DROP = "reply dropped"
 
 

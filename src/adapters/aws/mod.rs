@@ -6,10 +6,10 @@ macro_rules! client {
         use aws_smithy_runtime::client::retries::{RetryPartition, TokenBucket};
 
         use crate::adapters::aws::calls::reply_limit::ReplyLimit;
-        use crate::adapters::aws::calls::whole_xml::WholeXml;
+        use crate::adapters::aws::calls::whole_reply::WholeReply;
         let partition = RetryPartition::custom("gpusweep").token_bucket(TokenBucket::unlimited()).build();
         let config = $sdk::config::Builder::from($config).retry_partition(partition);
-        $sdk::Client::from_conf(config.interceptor(ReplyLimit).interceptor(WholeXml).build())
+        $sdk::Client::from_conf(config.interceptor(ReplyLimit).interceptor(WholeReply).build())
     }};
 }
 

@@ -5,7 +5,7 @@ pub mod meter;
 pub mod pace;
 pub mod raw_json;
 pub mod reply_limit;
-pub mod whole_xml;
+pub mod whole_reply;
 
 use std::error::Error;
 use std::rc::Rc;
