@@ -55,7 +55,11 @@ pub async fn acquire<'a>(
     match leased.save().await {
         Ok(()) => Ok(Acquired::Ours(leased)),
         Err(StoreError::Overtaken { .. }) => Ok(Acquired::Theirs(leased.ledger)),
-        Err(error) => Err(error),
+        Err(error) => {
+            // The lease may have been written all the same. If this fails too, it runs out by itself.
+            let _ = leased.release().await;
+            Err(error)
+        }
     }
 }
 
@@ -104,23 +108,24 @@ mod tests {
     use crate::engine::ports::{Precondition, Stored};
     use crate::engine::simulation::MemoryStore;
 
-    /// While it is deaf, writes land but no reply comes back.
+    /// A spoiled write lands, but its reply is lost, and so is that of the read which checks on it.
     #[derive(Default)]
     struct Flaky {
         store: MemoryStore,
-        is_deaf: Cell<bool>,
+        spoils_next_put: Cell<bool>,
+        unheard: Cell<u32>,
     }
 
     impl Flaky {
         fn heard<T>(&self, reply: Result<T, Fault>) -> Result<T, Fault> {
-            if self.is_deaf.get() { Err(Fault::unanswered("no reply")) } else { reply }
+            let unheard = self.unheard.replace(self.unheard.get().saturating_sub(1));
+            if unheard > 0 { Err(Fault::unanswered("no reply")) } else { reply }
         }
 
         async fn lease_with_a_save_in_doubt(&self) -> Leased<'_> {
             let mut books = self.lease(&At(0), "first").await;
-            self.is_deaf.set(true);
+            self.spoils_next_put.set(true);
             assert!(matches!(books.save().await, Err(StoreError::Unwritable { .. })));
-            self.is_deaf.set(false);
             books
         }
 
@@ -143,6 +148,9 @@ mod tests {
         }
 
         async fn put(&self, key: &str, bytes: &[u8], precondition: Precondition<'_>) -> Result<Option<String>, Fault> {
+            if self.spoils_next_put.take() {
+                self.unheard.set(2);
+            }
             self.heard(self.store.put(key, bytes, precondition).await)
         }
 
@@ -166,6 +174,13 @@ mod tests {
     async fn a_save_that_landed_unseen_does_not_keep_the_lease_held() {
         let store = Flaky::default();
         store.lease_with_a_save_in_doubt().await.release().await.unwrap();
+        assert!(read(&store, &scope(), Book::Compute).await.unwrap().lease.is_none());
+    }
+
+    #[tokio::test]
+    async fn a_lease_that_was_taken_unseen_is_given_back() {
+        let store = Flaky { spoils_next_put: true.into(), ..Flaky::default() };
+        assert!(acquire(&store, &At(0), &scope(), Book::Compute, "first").await.is_err());
         assert!(read(&store, &scope(), Book::Compute).await.unwrap().lease.is_none());
     }
 
