@@ -90,7 +90,7 @@ def parameters_for(needs: list[Grant]) -> dict[str, str]:
 
 def check_member_role(role: str) -> None:
     if "/" in role:
-        fix = "take the path out of accounts.role, or give SET=MemberRole=NAME"
+        fix = "take the path out of accounts.role, or give SET=MemberRole=NAME with each POLICY"
         raise Failure(f"member.yaml makes no role with a path, so the stack cannot use {role}: {fix}")
 
 
