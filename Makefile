@@ -58,9 +58,8 @@ lint: $(TOOLS) $(TERRAFORM) ## Check the Rust, the Python, the CloudFormation te
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	$(MYPY) $(call scripts,infra/tools)
-	$(MYPY) $(call scripts,tests/bench tests/fixtures/checkpoints tests/trace)
-	$(MYPY) $(call scripts,tests/pages)
-	MYPYPATH=tests/e2e $(MYPY) --follow-imports=silent $(call scripts,tests/faults)
+	$(MYPY) $(call scripts,tests/bench tests/fixtures/checkpoints tests/pages tests/trace)
+	MYPYPATH=tests/e2e $(MYPY) $(call scripts,tests/faults)
 	"$(BIN)/cfn-lint" infra/*.yaml
 	"$(TERRAFORM)" fmt -check -diff infra/terraform
 
