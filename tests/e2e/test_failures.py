@@ -74,6 +74,19 @@ def test_a_metric_batch_that_is_always_throttled_alone_is_unknown(world):
     assert untouched and untouched <= report.ids(verdict="clear")
 
 
+def test_losing_the_means_behind_the_energy_figures_is_a_note_and_changes_no_verdict(world):
+    idle, busy = world.instance(), world.instance(gpu=60)
+    means = world.aws.on(
+        "GetMetricData",
+        where=lambda call: call.params["MetricDataQueries"][0]["MetricStat"]["Period"] == 3600,
+    ).deny()
+
+    report = world.sweep()
+
+    assert (means.hits, report[idle].verdict, report[busy].verdict) == (1, "flagged", "clear")
+    assert report.complete and "from peaks, not means: GetMetricData failed" in str(report.notes)
+
+
 @pytest.mark.parametrize("status", ["InternalError", "Forbidden", "PartialData"])
 def test_a_failure_inside_a_200_is_not_idleness(world, status):
     world.policy(STOP_NOW)

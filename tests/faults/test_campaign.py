@@ -87,6 +87,11 @@ def last_listing(record):
     return [each for each in record.runs[0].exchanges if each.action == "DescribeInstances"][-1]
 
 
+def lose(record, action):
+    for each in record.runs[0].exchanges:
+        each.delivered &= each.action != action
+
+
 # For each promise: how to falsify a clean record, by what the auditor must then say.
 FORGERIES = {
     "no wrong action": {
@@ -113,6 +118,7 @@ FORGERIES = {
         "reported done": lambda r: first_waste(r).update(outcome="done"),
         "reported warned": lambda r: drop(r.runs[0], "PostMessage"),
         "never answered": lambda r: setattr(last_listing(r), "delivered", False),
+        "GetMetricData was never": lambda r: lose(r, "GetMetricData"),
         "it exited 0, with": lambda r: r.runs[0].report["errors"].append({"message": "it failed"}),
         "it exited 0, and": lambda r: r.runs[-1].after.update({r.runs[-1].undoes: Condition.RECLAIMED}),
         "blames a lease": lambda r: r.runs[0].report["notes"].append("Another sweep holds the lease"),
