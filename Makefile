@@ -1,7 +1,7 @@
 # One compiler process can take 8 GiB on the generated AWS SDK, so targets never run side by side.
 .NOTPARALLEL:
 .PHONY: help demo build test lint simulation faults bench install-check release lambda agent dist deploy undeploy
-.PHONY: schema docs permissions prices prometheus terraform-validate
+.PHONY: schema docs permissions prices prometheus kubernetes terraform-validate
 
 # Give these after the target, as in `make deploy POLICY=policy.yaml`. The environment cannot set them.
 STACK = gpusweep
@@ -23,6 +23,7 @@ CUSTODIAN := $(VENV)/custodian
 S3_TOOLS := $(VENV)/s3-tools
 TERRAFORM := $(or $(shell command -v terraform),$(VENV)/terraform/bin/terraform)
 PROMETHEUS := $(or $(GPUSWEEP_PROMETHEUS),$(VENV)/prometheus/bin/prometheus)
+KUBERNETES := $(or $(GPUSWEEP_KUBERNETES),$(VENV)/kubernetes/bin)/kube-apiserver
 AWS_PROVIDER := $(VENV)/terraform-provider-aws
 export CHECKPOINT_DISABLE := 1
 
@@ -58,7 +59,7 @@ demo: ## Sweep the bundled sample estate: no account, no network
 build:
 	cargo build --locked
 
-test: build $(TOOLS) $(PROMETHEUS) ## Run the Rust tests, then the built binaries against mock services on loopback
+test: build $(TOOLS) $(PROMETHEUS) $(KUBERNETES) ## Run the Rust tests, then the built binaries against mock services on loopback
 	cargo test --locked
 	"$(BIN)/pytest" tests -n 2
 
@@ -71,7 +72,7 @@ lint: $(TOOLS) $(TERRAFORM) ## Check the Rust, the Python, the CloudFormation te
 	"$(BIN)/ruff" format --check .
 	$(MYPY) $(call scripts,infra/tools)
 	MYPYPATH=tests/e2e $(MYPY) $(call scripts,tests/bench tests/fixtures/checkpoints tests/pages tests/simulation tests/trace)
-	MYPYPATH=tests/e2e $(MYPY) $(call scripts,tests/faults) tests/install_prometheus.py
+	MYPYPATH=tests/e2e $(MYPY) $(call scripts,tests/faults) tests/install_programs.py
 	"$(BIN)/cfn-lint" infra/*.yaml
 	"$(TERRAFORM)" fmt -check -diff infra/terraform
 
@@ -83,7 +84,7 @@ simulation: ## Run 1,000 seeds of the simulation, and see it fail without each s
 faults: build $(TOOLS) ## Run the built binaries through 1,000 seeded runs of faults and kills
 	PYTHONPATH=tests:tests/e2e "$(BIN)/python" -m faults $(FAULTS)
 
-bench: release $(TOOLS) $(PROMETHEUS) $(CUSTODIAN)/.installed $(S3_TOOLS)/bin/minio ## Measure the release build, beside Cloud Custodian and rclone
+bench: release $(TOOLS) $(PROMETHEUS) $(KUBERNETES) $(CUSTODIAN)/.installed $(S3_TOOLS)/bin/minio ## Measure the release build, beside Cloud Custodian and rclone
 	PYTHONPATH=tests/e2e "$(BIN)/python" tests/bench/bench.py --bin target/bin --custodian $(CUSTODIAN)/bin/custodian \
 		--s3-tools $(S3_TOOLS)/bin $(BENCH)
 
@@ -135,6 +136,8 @@ prices: build ## Refresh the bundled prices from the Price List API, with your A
 
 prometheus: $(PROMETHEUS) ## Install the Prometheus that the tests run, from conda-forge
 
+kubernetes: $(KUBERNETES) ## Install the etcd, Kubernetes servers and kubectl that the tests run, from conda-forge
+
 terraform-validate: export TF_DATA_DIR := $(CURDIR)/target/terraform
 terraform-validate: $(TERRAFORM) $(AWS_PROVIDER)/plugins ## Validate the module offline, with a 1.3 GB provider from conda-forge
 	"$(TERRAFORM)" -chdir=infra/terraform init -backend=false -plugin-dir="$(abspath $(AWS_PROVIDER))/plugins"
@@ -165,7 +168,10 @@ $(S3_TOOLS)/bin/minio: | $(TOOLS)
 	"$(BIN)/python" tests/bench/install_s3_tools.py $(S3_TOOLS)
 
 $(VENV)/prometheus/bin/prometheus: | $(TOOLS)
-	"$(BIN)/python" tests/install_prometheus.py $(VENV)/prometheus
+	"$(BIN)/python" tests/install_programs.py prometheus $(VENV)/prometheus
+
+$(VENV)/kubernetes/bin/kube-apiserver: | $(TOOLS)
+	"$(BIN)/python" tests/install_programs.py kubernetes $(VENV)/kubernetes
 
 $(VENV)/terraform/bin/terraform: | $(VENV)/pyvenv.cfg
 	@command -v micromamba >/dev/null || { echo "Install Terraform, or micromamba to fetch it." >&2; exit 1; }
