@@ -73,6 +73,7 @@ lint: $(TOOLS) $(TERRAFORM) ## Check the Rust, the Python, the CloudFormation te
 	$(MYPY) $(call scripts,infra/tools)
 	MYPYPATH=tests/e2e $(MYPY) $(call scripts,tests/bench tests/fixtures/checkpoints tests/pages tests/simulation tests/trace)
 	MYPYPATH=tests/e2e $(MYPY) $(call scripts,tests/faults) tests/install_programs.py
+	MYPYPATH=tests/e2e $(MYPY) -m harness.cluster_workloads
 	"$(BIN)/cfn-lint" infra/*.yaml
 	"$(TERRAFORM)" fmt -check -diff infra/terraform
 

@@ -3,9 +3,12 @@ import os
 import pytest
 
 from harness.agent import Agent
+from harness.cluster import Cluster
 from harness.deployer import Deployer
 from harness.hosts import Hosts
 from harness.iam import coverage
+from harness.kubernetes_kinds import define_custom_resources
+from harness.kubernetes_servers import KubernetesServers
 from harness.machine import Machine
 from harness.monitoring import Fleet
 from harness.nvml import compile_library
@@ -68,6 +71,21 @@ def prometheus(world):
     prometheus = world.prometheus()
     world.policy(REPORT, metrics=prometheus.settings)
     return prometheus
+
+
+@pytest.fixture(scope="session")
+def kubernetes(tmp_path_factory):
+    with KubernetesServers(tmp_path_factory.getbasetemp()) as servers:
+        define_custom_resources(servers)
+        yield servers
+
+
+@pytest.fixture
+def cluster(world, kubernetes):
+    """An empty cluster and its Prometheus, which the world's policy reaches by a kubeconfig."""
+    cluster = Cluster(world, kubernetes)
+    yield cluster
+    cluster.close()
 
 
 @pytest.fixture

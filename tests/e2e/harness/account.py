@@ -11,6 +11,7 @@ from .moto_server import ACCOUNT, MotoServer, boto_client
 from .services.cloudwatch import CloudWatch
 from .services.ebs import Ebs
 from .services.ec2_resizing import ResizingEc2
+from .services.eks import Eks
 from .services.kms import Kms
 from .services.notebooks import Notebooks
 from .services.other_compute import OtherCompute
@@ -30,6 +31,7 @@ class Account:
         self.moto = moto = moto.as_account(id)
         self.ec2 = ResizingEc2(moto, clock)
         self.scaling_groups = ScalingGroups(moto, clock)
+        self.eks = Eks(moto, clock)
         self.kms = Kms(moto, clock)
         self.cloudwatch = CloudWatch(moto, clock)
         self.promql = PromQl(moto, clock)
@@ -44,6 +46,7 @@ class Account:
             "application-autoscaling": self.sagemaker.scaling,
             "autoscaling": self.scaling_groups,
             "ec2": self.ec2,
+            "eks": self.eks,
             "kms": self.kms,
             "monitoring": self.cloudwatch,
             "sagemaker": self.sagemaker,

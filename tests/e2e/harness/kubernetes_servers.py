@@ -163,14 +163,16 @@ class KubernetesServers:
         reply.headers["content-type"] = response.getheader("content-type", "")
         return reply
 
-    def call(self, method: str, target: str, body: Document | None = None, *, unless: int = 0) -> Document:
-        """As the administrator. It must succeed, or answer with the status `unless`, which gives `{}`."""
+    def call(
+        self, method: str, target: str, body: Document | None = None, *, unless: tuple[int, ...] = ()
+    ) -> Document:
+        """As the administrator. It must succeed, or answer with a status in `unless`, which gives `{}`."""
         headers = {
             "authorization": f"Bearer {ADMIN}",
             "content-type": MERGE_PATCH if method == "PATCH" else "application/json",
         }
         reply = self.send(method, target, headers, b"" if body is None else json.dumps(body).encode())
-        if reply.status == unless:
+        if reply.status in unless:
             return {}
         assert reply.status < 300, f"{method} {target}: {reply.status} {reply.body.decode()}"
         return dict(json.loads(reply.body))

@@ -1,6 +1,7 @@
 """The HTTP server under every stand-in."""
 
 import socket
+import ssl
 import threading
 import traceback
 from collections.abc import Callable
@@ -49,12 +50,13 @@ class Loopback(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, handler: Callable[[Request], Reply]) -> None:
+    def __init__(self, handler: Callable[[Request], Reply], tls: ssl.SSLContext | None = None) -> None:
         super().__init__(("127.0.0.1", 0), _Connection)
         self.handler = handler
+        self._tls = tls
         self.crashes: list[str] = []
         self.address = f"127.0.0.1:{self.server_port}"
-        self.url = f"http://{self.address}"
+        self.url = f"{'https' if tls else 'http'}://{self.address}"
         self._closed = False
         self._thread = threading.Thread(target=self._accept, daemon=True)
         self._thread.start()
@@ -62,6 +64,14 @@ class Loopback(ThreadingHTTPServer):
     def _accept(self) -> None:
         while not self._closed:
             self.handle_request()
+
+    def finish_request(self, request: Any, client_address: Any) -> None:
+        if not self._tls:
+            super().finish_request(request, client_address)
+            return
+        # A caller may distrust the certificate, or be killed during the handshake.
+        with suppress(ssl.SSLError, ConnectionError), self._tls.wrap_socket(request, True) as secured:
+            super().finish_request(secured, client_address)
 
     def close(self) -> None:
         self._closed = True
@@ -97,7 +107,7 @@ class _Connection(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(reply.body)
 
-    do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = _serve
+    do_GET = do_HEAD = do_PUT = do_POST = do_PATCH = do_DELETE = _serve
 
     def _read_body(self) -> bytes:
         if self.headers.get("transfer-encoding") != "chunked":

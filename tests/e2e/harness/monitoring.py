@@ -4,6 +4,7 @@ import json
 import math
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl
@@ -46,6 +47,18 @@ class Scraped(Series):
         return self.labels, times, [samples[at] for at in times]
 
 
+class Counted(Scraped):
+    """A counter, of which `set` gives the rise in a second."""
+
+    _total = 0.0
+
+    def due(self, now: float) -> Backfill:
+        labels, times, rates = super().due(now)
+        totals = list(accumulate((rate * self.interval for rate in rates), initial=self._total))
+        self._total = totals[-1]
+        return labels, times, totals[1:]
+
+
 class Monitoring:
     """A series starts `history` before it is added. `url` leads to the server through `tamper`."""
 
@@ -72,9 +85,11 @@ class Monitoring:
         """A policy's `metrics`."""
         return {"prometheus": [{"url": self.url}]}
 
-    def series(self, labels: Labels, uptime: list[Interval] = ALWAYS, scale: float = 1) -> Scraped:
+    def series(
+        self, labels: Labels, uptime: list[Interval] = ALWAYS, scale: float = 1, kind: type[Scraped] = Scraped
+    ) -> Scraped:
         stored = {self.stored_name(name): value for name, value in labels.items()}
-        series = Scraped(stored, self._clock, uptime, self._clock.ago(self.history), scale)
+        series = kind(stored, self._clock, uptime, self._clock.ago(self.history), scale)
         with self._lock:
             self._series.append(series)
         return series

@@ -197,6 +197,9 @@ class _Asker:
     def aps(self) -> Iterator[Need]:
         yield Need(self.action, self.arn(f"workspace/{self.params['workspace']}"))
 
+    def eks(self) -> Iterator[Need]:
+        yield Need(self.action, self.arn(f"cluster/{self.params['name']}"))
+
     def kms(self) -> Iterator[Need]:
         params, context = self.params, {}
         if self.call.action == "CreateGrant":

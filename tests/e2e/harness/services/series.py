@@ -42,6 +42,10 @@ class Series:
         self._layers.append((start, end, value))
         return self
 
+    def follow(self, other: "Series") -> None:
+        """Reads whatever `other` is set to, now or later."""
+        self._layers = other._layers
+
     def add_point(self, timestamp: float, value: float, count: int = 1) -> None:
         self._points.append((timestamp, value, count))
 
