@@ -27,6 +27,21 @@ pub struct Line {
     pub peaks: String,
 }
 
+/// Some series of one resource in full, for `explain`.
+pub struct Plot {
+    pub lines: Vec<(String, Series)>,
+    pub scale: Scale,
+}
+
+pub enum Scale {
+    /// Each line is a GPU's use. `whose` tells several machines apart, such as " on i-0123".
+    Percent {
+        whose: String,
+        source: String,
+    },
+    OwnPeak,
+}
+
 /// The columns that a window is divided into.
 #[derive(Clone, Copy)]
 pub struct Columns {

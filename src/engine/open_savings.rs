@@ -3,7 +3,7 @@
 use super::records::{ended_savings, history};
 use super::session::Session;
 use crate::domain::kinds::estate::Estate;
-use crate::domain::kinds::saving::{LiveResources, OpenSaving};
+use crate::domain::kinds::saving::{LiveResources, OpenSaving, Standing};
 use crate::domain::ledger::Logged;
 use crate::domain::notice::{News, Notice};
 use crate::domain::time::{Span, Time};
@@ -22,18 +22,16 @@ impl Session<'_> {
     }
 
     async fn stays_open(&mut self, saving: &mut OpenSaving, seen: &LiveResources<'_>, now: Time) -> bool {
-        if saving.is_awake(seen, now) {
-            saving.is_paused = true;
-            return true;
+        let standing = seen.standing(saving, now);
+        match &standing {
+            Standing::Paused => {
+                saving.is_paused = true;
+                return true;
+            }
+            Standing::PutBack(_, why) if !self.give_way(saving, why).await => return true,
+            _ => {}
         }
-        let ended = saving.ended(seen);
-        let has_ended = ended.is_some();
-        if let Some(why) = saving.reason_to_give_way(seen).filter(|_| has_ended)
-            && !self.give_way(saving, why).await
-        {
-            return true;
-        }
-        if let Some(record) = ended.or_else(|| saving.pause(seen, now)) {
+        if let Some(record) = saving.change(&standing) {
             match ended_savings::write(self.store, self.scope, record).await {
                 Ok(record) => self.lease.ledger.add_to_log(Logged::SavingEnded(record)),
                 Err(error) => {
@@ -43,17 +41,17 @@ impl Session<'_> {
             }
         }
         (saving.confirmed_at, saving.is_paused) = (now, false);
-        !has_ended
+        matches!(standing, Standing::Stands | Standing::StandsAgain(_))
     }
 
     /// Returns false if its owner cannot be told yet. For a day, the next sweep then tries again.
-    async fn give_way(&mut self, saving: &OpenSaving, why: String) -> bool {
+    async fn give_way(&mut self, saving: &OpenSaving, why: &str) -> bool {
         let OpenSaving { operation, target, confirmed_at, .. } = saving;
         let now = self.run.clock.now();
         let mut notice = None;
         if self.slack.is_some() {
             match history::beginning(self.store, &target.id, operation).await {
-                Ok((_, finding)) => notice = Some(Notice::new(now, News::GaveWay(why), finding)),
+                Ok((_, finding)) => notice = Some(Notice::new(now, News::GaveWay(why.to_owned()), finding)),
                 Err(error) => {
                     self.problem(Some(&target.id), format!("its owner could not be told that {why}: {error}"));
                     if now - *confirmed_at < Span::days(1) {

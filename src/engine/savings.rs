@@ -103,7 +103,7 @@ async fn look_again(run: &Run<'_>, scope: &Scope, open: &mut [(OpenSaving, &mut 
     }
     let seen = LiveResources::of(&estate);
     for (open, saving) in open {
-        if let Some(ended) = open.ended(&seen).or_else(|| open.pause(&seen, estate.observed_at)) {
+        if let Some(ended) = open.change(&seen.standing(open, estate.observed_at)) {
             saving.take_in(&ended);
         }
     }

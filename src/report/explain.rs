@@ -2,18 +2,14 @@
 
 use super::page::{BAD, BOLD, DIM, PLAIN, Page};
 use super::sweep::table::{badge, details};
+use crate::domain::chart::{Plot, Scale};
 use crate::domain::finding::Finding;
 use crate::domain::format::{dollars, percent};
 use crate::domain::history::{Event, Record};
-use crate::domain::kind::Kind;
-use crate::domain::kinds::endpoint::data::EndpointSignal;
-use crate::domain::kinds::estate::Estate;
-use crate::domain::kinds::instance::accelerators;
-use crate::domain::kinds::instance::data::Instance;
-use crate::domain::kinds::instance::signals::Signal;
+use crate::domain::kinds::definition;
 use crate::domain::series::{Series, Window};
 use crate::domain::target::Target;
-use crate::domain::time::Span;
+use crate::domain::time::{Span, Time};
 use crate::domain::timeline::BROUGHT_BACK;
 use crate::engine::explain::Explanation;
 
@@ -54,23 +50,8 @@ pub fn render(explanation: &Explanation, width: usize) -> String {
     }
     if let Some(estate) = estate {
         let columns = width.saturating_sub(LABELS).max(10);
-        match kind {
-            Kind::Instance => estate
-                .instances()
-                .iter()
-                .filter(|it| it.id == *id)
-                .for_each(|it| charts(&mut page, estate, it, "", columns)),
-            Kind::Endpoint => endpoint_charts(&mut page, estate, id, columns),
-            Kind::Group => {
-                let members =
-                    estate.groups().iter().filter(|group| group.name == *id).flat_map(|group| group.running());
-                members.for_each(|member| charts(&mut page, estate, member, &format!(" on {}", member.id), columns));
-            }
-            Kind::Notebook => {
-                let own = estate.notebooks().iter().filter(|notebook| notebook.name() == id);
-                own.for_each(|notebook| charts(&mut page, estate, &notebook.machine, "", columns));
-            }
-            Kind::Volume | Kind::Checkpoint | Kind::Other => {}
+        for plot in (definition(*kind).plots)(estate, id) {
+            draw(&mut page, &plot, estate.observed_at, columns);
         }
     }
     timeline(&mut page, explanation);
@@ -95,55 +76,29 @@ fn identity(page: &mut Page, finding: &Finding) {
     page.finding_text(0, &facts.into_iter().flatten().collect::<Vec<_>>(), DIM);
 }
 
-/// `whose` tells several machines apart, such as " on i-0123".
-fn charts(page: &mut Page, estate: &Estate, instance: &Instance, whose: &str, columns: usize) {
-    for readings in accelerators::readings(instance, Signal::Utilization) {
-        let Some(start) = readings.units.first().map(|unit| unit.peaks.start) else { continue };
-        let window = Window { start, end: estate.observed_at };
-        page.blank();
-        page.paragraph(
-            0,
-            &format!(
-                "Peak use{whose} over the last {}, from {}; · is no reading",
-                (window.end - start).roughly(),
-                readings.source
-            ),
-            BOLD,
-        );
-        for unit in &readings.units {
-            let peak = unit
-                .peaks
-                .peak(start)
-                .map_or_else(|| "no data".to_owned(), |peak| format!("peak {}", percent(peak.min(999.0))));
-            page.paragraph(
-                2,
-                &format!("GPU {:<3} {} {peak}", unit.device, sparkline(&unit.peaks, window, columns)),
-                PLAIN,
-            );
-        }
-    }
-}
-
-fn endpoint_charts(page: &mut Page, estate: &Estate, id: &str, columns: usize) {
-    let Some(endpoint) = estate.endpoints().iter().find(|endpoint| endpoint.name == id) else { return };
-    let lines = [("requests", EndpointSignal::Requests), ("GPU", EndpointSignal::Gpu)];
-    let lines = lines.into_iter().filter_map(|(label, signal)| Some((label, endpoint.series(signal, None).ok()??)));
-    for (number, (label, mut series)) in lines.enumerate() {
-        let window = Window { start: series.start, end: estate.observed_at };
-        if number == 0 {
-            page.blank();
-            page.paragraph(
-                0,
-                &format!(
-                    "The last {}, each line to its own peak; · is no reading",
-                    (window.end - window.start).roughly()
-                ),
-                BOLD,
-            );
-        }
-        let peak = series.peak(window.start).unwrap_or(0.0);
-        series = series.map(|value| Some(value * (100.0 / peak.max(1.0))));
-        page.paragraph(2, &format!("{label:<8} {} peak {peak:.0}", sparkline(&series, window, columns)), PLAIN);
+fn draw(page: &mut Page, Plot { lines, scale }: &Plot, now: Time, columns: usize) {
+    let Some(start) = lines.first().map(|(_, series)| series.start) else { return };
+    let (window, length) = (Window { start, end: now }, (now - start).roughly());
+    let title = match scale {
+        Scale::Percent { whose, source } => format!("Peak use{whose} over the last {length}, from {source}"),
+        Scale::OwnPeak => format!("The last {length}, each line to its own peak"),
+    };
+    page.blank();
+    page.paragraph(0, &format!("{title}; · is no reading"), BOLD);
+    for (label, series) in lines {
+        let line = match (scale, series.peak(start)) {
+            (Scale::Percent { .. }, peak) => {
+                let peak =
+                    peak.map_or_else(|| "no data".to_owned(), |peak| format!("peak {}", percent(peak.min(999.0))));
+                format!("GPU {label:<3} {} {peak}", sparkline(series, window, columns))
+            }
+            (Scale::OwnPeak, peak) => {
+                let peak = peak.unwrap_or(0.0);
+                let scaled = series.map(|value| Some(value * (100.0 / peak.max(1.0))));
+                format!("{label:<8} {} peak {peak:.0}", sparkline(&scaled, window, columns))
+            }
+        };
+        page.paragraph(2, &line, PLAIN);
     }
 }
 

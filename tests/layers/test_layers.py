@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).resolve().parents[2] / "src"
-KINDS = re.findall(r"Kind::(\w+) => &", (SOURCE / "domain/kinds/mod.rs").read_text())
+KINDS = re.findall(r"(\w+)\(\w+\): \[", (SOURCE / "domain/kind.rs").read_text())
 # A plain path, or one that ends in a group of names.
 PATH = re.compile(r"\b(crate|super(?:::super)*)::([\w:]*)(?:\{([^;]*)\})?")
 

@@ -16,7 +16,7 @@ use super::run_command::Pinned;
 use super::sdk::Caller;
 use super::sdk::config::{self, FALLBACK_REGION};
 use super::sdk::meter::Meter;
-use super::{actor, members};
+use super::{kinds, members};
 use crate::domain::fetched::Fault;
 use crate::domain::report::SweepCost;
 use crate::domain::scope::Scope;
@@ -165,7 +165,7 @@ impl ActorFactory for Aws {
     fn actor(&self, scope: &Scope) -> Box<dyn Act + '_> {
         let mut once = self.scoped(scope);
         once.config = once.without_retries();
-        Box::new(actor::Actor { once, retrying: self.scoped(scope) })
+        Box::new(kinds::Actor { once, retrying: self.scoped(scope) })
     }
 }
 

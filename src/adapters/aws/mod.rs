@@ -20,8 +20,6 @@ macro_rules! all_pages {
 #[cfg(feature = "aws")]
 mod account;
 #[cfg(feature = "aws")]
-mod actor;
-#[cfg(feature = "aws")]
 mod allowance;
 #[cfg(feature = "aws")]
 mod clients;
@@ -33,6 +31,8 @@ mod cost_explorer;
 mod ec2;
 #[cfg(feature = "aws")]
 mod groups;
+#[cfg(feature = "aws")]
+mod kinds;
 #[cfg(feature = "aws")]
 mod members;
 #[cfg(feature = "aws")]

@@ -5,10 +5,8 @@ use std::sync::LazyLock;
 
 use strum::VariantArray;
 
-use super::{
-    account, cloudwatch, cost_explorer, ec2, groups, members, metric_sources, organization, other_spend, prices,
-    run_command, s3, sagemaker, simulator,
-};
+use super::kinds::{self, Permissions};
+use super::{account, cloudwatch, cost_explorer, members, organization, prices, s3, sagemaker, simulator};
 use crate::domain::access::{Access, Grant, Test};
 use crate::domain::fetched::Fault;
 use crate::domain::hours::ALWAYS;
@@ -39,65 +37,6 @@ pub fn with_fix_for_key(fault: Fault) -> Fault {
     Fault { message: format!("{fault}. Give that key to `gpusweep iam --kms-key`, or the stack's KmsKeys"), ..fault }
 }
 
-/// A kind's permissions.
-struct OfKind {
-    grants: &'static [&'static [Grant]],
-    /// The actions that IAM must deny on a resource that is tagged to be kept.
-    destructive: &'static [&'static str],
-    /// Those that could take that tag off.
-    tagging: &'static [&'static str],
-}
-
-fn of_kind(kind: Kind) -> OfKind {
-    match kind {
-        Kind::Instance => OfKind {
-            grants: &[
-                metric_sources::GRANTS,
-                ec2::instances::GRANTS,
-                ec2::changes::GRANTS,
-                ec2::resizing::GRANTS,
-                run_command::GRANTS,
-                s3::copies::GRANTS,
-            ],
-            destructive: &["ec2:StopInstances"],
-            tagging: &["ec2:CreateTags", "ec2:DeleteTags"],
-        },
-        Kind::Endpoint => OfKind {
-            grants: &[
-                sagemaker::endpoints::GRANTS,
-                sagemaker::dependants::GRANTS,
-                sagemaker::changes::GRANTS,
-                sagemaker::scaling::GRANTS,
-                sagemaker::zero::GRANTS,
-            ],
-            destructive: &["sagemaker:DeleteEndpoint"],
-            tagging: &["sagemaker:AddTags", "sagemaker:DeleteTags"],
-        },
-        Kind::Volume => OfKind {
-            grants: &[ec2::volumes::GRANTS],
-            destructive: &["ec2:DeleteSnapshot", "ec2:DeleteVolume"],
-            tagging: &["ec2:CreateTags", "ec2:DeleteTags"],
-        },
-        // S3 has no condition on an object's tags for a deletion, so checkpoints rest on the guard alone.
-        Kind::Checkpoint => OfKind {
-            grants: &[sagemaker::references::GRANTS, s3::objects::GRANTS, s3::changes::GRANTS],
-            destructive: &[],
-            tagging: &[],
-        },
-        Kind::Other => OfKind { grants: &[other_spend::GRANTS], destructive: &[], tagging: &[] },
-        Kind::Group => OfKind {
-            grants: &[groups::GRANTS, groups::changes::GRANTS],
-            destructive: &["autoscaling:EnterStandby"],
-            tagging: &["autoscaling:CreateOrUpdateTags", "autoscaling:DeleteTags"],
-        },
-        Kind::Notebook => OfKind {
-            grants: &[sagemaker::notebooks::GRANTS],
-            destructive: &["sagemaker:StopNotebookInstance"],
-            tagging: &["sagemaker:AddTags", "sagemaker:DeleteTags"],
-        },
-    }
-}
-
 pub fn grants() -> Vec<Grant> {
     static DESTRUCTIVE: LazyLock<Vec<&str>> = LazyLock::new(|| of_every_kind(|kind| kind.destructive));
     static TAGGING: LazyLock<Vec<&str>> = LazyLock::new(|| of_every_kind(|kind| kind.tagging));
@@ -109,13 +48,15 @@ pub fn grants() -> Vec<Grant> {
     ];
     let first =
         [account::GRANTS, s3::GRANTS, members::GRANTS, organization::GRANTS, s3::store::GRANTS, cloudwatch::GRANTS];
-    let of_kinds = Kind::VARIANTS.iter().flat_map(|kind| of_kind(*kind).grants).copied();
+    let of_kinds = Kind::VARIANTS.iter().flat_map(|kind| kinds::permissions(*kind).grants).copied();
     let last = [prices::GRANTS, cost_explorer::GRANTS, sagemaker::training::GRANTS, simulator::GRANTS];
     first.into_iter().chain(of_kinds).chain(last).flatten().copied().chain(denials).collect()
 }
 
-fn of_every_kind(actions: fn(OfKind) -> &'static [&'static str]) -> Vec<&'static str> {
-    Vec::from_iter(Kind::VARIANTS.iter().flat_map(|kind| actions(of_kind(*kind))).copied().collect::<BTreeSet<_>>())
+fn of_every_kind(actions: fn(Permissions) -> &'static [&'static str]) -> Vec<&'static str> {
+    Vec::from_iter(
+        Kind::VARIANTS.iter().flat_map(|kind| actions(kinds::permissions(*kind))).copied().collect::<BTreeSet<_>>(),
+    )
 }
 
 #[cfg(test)]

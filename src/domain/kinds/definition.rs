@@ -6,9 +6,11 @@ use super::definition;
 use super::estate::Estate;
 use super::judge::{Facts, Judged};
 use super::replay::Replay;
+use super::saving::Live;
+use crate::domain::chart::Plot;
 use crate::domain::entries::Entries;
 use crate::domain::kind::Kind;
-use crate::domain::policy::{Action, Condition, RuleFilter};
+use crate::domain::policy::{Action, Condition, Identity, RuleFilter};
 use crate::domain::s3::S3Address;
 use crate::domain::series::BUCKET;
 use crate::domain::time::{HOUR, Span};
@@ -39,6 +41,12 @@ pub struct Definition {
     pub speaks_for: fn(&Estate, &str) -> bool,
     /// Moves its data from the second estate to the first.
     pub absorb: fn(&mut Estate, &mut Estate),
+    /// Shows each of its resources to a policy's lists of ids and names.
+    pub identities: fn(&Estate, &mut dyn FnMut(Identity<'_>)),
+    /// What `explain` draws of the resource with this id.
+    pub plots: fn(&Estate, &str) -> Vec<Plot>,
+    /// Its resources as they are now, if an owner can end a saving without `undo`.
+    pub live: Option<fn(&Estate) -> Box<dyn Live + '_>>,
     /// Keeps in the ledger since when each has been unused, for a kind of which AWS does not say.
     pub note_unused: Option<fn(Facts<'_>, &mut Entries)>,
     /// `None` if it has no `idle` condition for a backtest to replay.

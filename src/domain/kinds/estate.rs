@@ -15,7 +15,7 @@ use super::other::data::OtherSpend;
 use super::volume::data::Volume;
 use crate::domain::fetched::{Fault, FaultKind, Fetched};
 use crate::domain::kind::Kind;
-use crate::domain::policy::{Identity, Policy};
+use crate::domain::policy::Policy;
 use crate::domain::prices::{LivePrices, Tariff};
 use crate::domain::scope::{Denied, Problem, Scope};
 use crate::domain::target::Target;
@@ -86,28 +86,8 @@ impl Estate {
 
     /// The ids and names in `policy` that something here has.
     pub fn matched(&self, policy: &Policy) -> BTreeSet<String> {
-        policy.matched(|see| Kind::VARIANTS.iter().for_each(|kind| self.identities(*kind, &mut |it| see(*kind, it))))
-    }
-
-    fn identities(&self, kind: Kind, see: &mut dyn FnMut(Identity<'_>)) {
-        let (by_tags, by_name) =
-            (|id, tags| Identity::by_tags(&self.scope, id, tags), |name| Identity::by_name(&self.scope, name, None));
-        match kind {
-            Kind::Instance => self.instances_and_members().for_each(|it| see(by_tags(&it.id, &it.tags))),
-            Kind::Volume => self.volumes().iter().for_each(|it| see(by_tags(&it.id, &it.tags))),
-            Kind::Other => self.other.known().into_iter().flatten().for_each(|it| see(by_tags(&it.id, &it.tags))),
-            Kind::Endpoint => self.endpoints().iter().for_each(|it| see(by_name(&it.name))),
-            Kind::Group => self.groups().iter().for_each(|it| see(by_name(&it.name))),
-            Kind::Notebook => self.notebooks().iter().for_each(|it| see(by_name(it.name()))),
-            Kind::Checkpoint => {
-                for (tree, run) in self.trees().iter().flat_map(|tree| tree.runs.iter().map(move |run| (tree, run))) {
-                    for checkpoint in &run.checkpoints {
-                        let id = tree.address(run, checkpoint).to_string();
-                        see(Identity { scope: &self.scope, id: &id, name: Some(&checkpoint.name), tags: None });
-                    }
-                }
-            }
-        }
+        let kinds = || Kind::VARIANTS.iter().copied();
+        policy.matched(|see| kinds().for_each(|kind| (definition(kind).identities)(self, &mut |it| see(kind, it))))
     }
 
     /// Whether this kind was asked for at all.
@@ -118,22 +98,6 @@ impl Estate {
     /// The problem with a capture that never asked for this kind.
     pub fn lacks(&self, kind: Kind) -> Problem {
         self.scope.problem(None, format!("the capture holds no {kind}s: capture again with this policy"))
-    }
-
-    pub fn instances(&self) -> &[Instance] {
-        self.instances.known().map_or(&[], Vec::as_slice)
-    }
-
-    pub fn instances_and_members(&self) -> impl Iterator<Item = &Instance> {
-        self.instances().iter().chain(self.groups().iter().flat_map(Group::instances))
-    }
-
-    pub fn groups(&self) -> &[Group] {
-        self.groups.known().map_or(&[], Vec::as_slice)
-    }
-
-    pub fn notebooks(&self) -> &[Notebook] {
-        self.notebooks.known().map_or(&[], Vec::as_slice)
     }
 
     /// Takes in the kinds that another observation of this scope has fetched.
@@ -151,18 +115,6 @@ impl Estate {
         self.problems.extend(part.problems);
         self.is_denied |= part.is_denied;
         self.missed.extend(part.missed);
-    }
-
-    pub fn volumes(&self) -> &[Volume] {
-        self.volumes.known().map_or(&[], Vec::as_slice)
-    }
-
-    pub fn trees(&self) -> &[Tree] {
-        self.trees.known().map_or(&[], Vec::as_slice)
-    }
-
-    pub fn endpoints(&self) -> &[Endpoint] {
-        self.endpoints.known().map_or(&[], Vec::as_slice)
     }
 
     /// Turns a call's result into a field, and records a failure as a problem.

@@ -8,6 +8,7 @@ pub mod estate;
 pub mod gpu_memory;
 pub mod group;
 pub mod instance;
+mod join;
 pub mod judge;
 pub mod managers;
 mod names;
@@ -22,30 +23,12 @@ pub use self::checkpoint::data::objects_read_above;
 pub use self::checkpoint::stale::retain_runs;
 pub use self::checkpoint::summary::of_run as summarize_run;
 pub use self::definition::{ConditionDefinition, Definition, IdSyntax, LedgerKind, RuleKey, TypeNames, WindowLimits};
+use self::join::join_kinds;
 pub use self::names::{Named, could_be_id_of, kind_by_form, parse_any_name, parse_name, plain_id, spelling};
 use self::operation::{Effects, Next, Operation, Steps};
 pub use self::volume::SafetySnapshot;
-use super::kind::Kind;
+use super::kind::{Kind, with_kinds};
 use super::progress::Journal;
 use super::time::Time;
 
-pub fn definition(kind: Kind) -> &'static Definition {
-    match kind {
-        Kind::Instance => &instance::DEFINITION,
-        Kind::Endpoint => &endpoint::DEFINITION,
-        Kind::Volume => &volume::DEFINITION,
-        Kind::Checkpoint => &checkpoint::DEFINITION,
-        Kind::Other => &other::DEFINITION,
-        Kind::Group => &group::DEFINITION,
-        Kind::Notebook => &notebook::DEFINITION,
-    }
-}
-
-operation::join_operations! {
-    Instance(instance): Stop, Start, Wake, Resize;
-    Endpoint(endpoint): ChangeEndpoint, DeleteEndpoint, RestoreEndpoint, ScaleToZero, RestoreScaling;
-    Volume(volume): DeleteVolume, RestoreVolume;
-    Checkpoint(checkpoint): Prune, Unprune;
-    Group(group): ScaleDown, RestoreGroup;
-    Notebook(notebook): StopNotebook, StartNotebook;
-}
+with_kinds!(join_kinds);

@@ -5,6 +5,7 @@ use std::mem::take;
 
 use async_trait::async_trait;
 
+pub use self::Groups as Port;
 use super::instance::series::{Members, Membership};
 use super::instance::{self, guards};
 use super::metrics::{self, Wanted};
@@ -37,10 +38,10 @@ pub trait Groups {
     async fn traffic_metrics(&self, source: &str) -> Result<Vec<TrafficMetric>, Fault>;
 }
 
-pub struct GroupObserver;
+pub struct KindObserver;
 
 #[async_trait(?Send)]
-impl Observer for GroupObserver {
+impl Observer for KindObserver {
     async fn observe(&self, cloud: &dyn Observe, request: ObserveRequest<'_>, estate: &mut Estate) {
         let mut listed = request.listed(cloud.groups(request.ids(Kind::Group).as_deref()).await, estate);
         let mut groups = listed.known_mut().map(take).unwrap_or_default();

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use strum::VariantArray;
 
 pub use self::metrics::Lookback;
-use self::ports::Observe;
+use self::ports::Metrics;
 pub use self::volume::snapshot_deletions;
 use self::zones::Zones;
 use super::ports::Cloud;
@@ -17,7 +17,7 @@ use super::price_book::Quotes;
 use super::{ScopeSet, each};
 use crate::domain::fetched::{Fault, Fetched};
 use crate::domain::finding::Verdict;
-use crate::domain::kind::Kind;
+use crate::domain::kind::{Kind, with_kinds};
 use crate::domain::kinds::estate::Estate;
 use crate::domain::kinds::judge::{Facts, Judged, zone_owner};
 use crate::domain::kinds::operation::Operation;
@@ -117,17 +117,20 @@ pub struct Stopped {
     pub start: Call,
 }
 
-pub fn observer(kind: Kind) -> &'static dyn Observer {
-    match kind {
-        Kind::Instance => &instance::InstanceObserver,
-        Kind::Endpoint => &endpoint::EndpointObserver,
-        Kind::Volume => &volume::VolumeObserver,
-        Kind::Checkpoint => &checkpoint::CheckpointObserver,
-        Kind::Other => &other::OtherObserver,
-        Kind::Group => &group::GroupObserver,
-        Kind::Notebook => &notebook::NotebookObserver,
-    }
+macro_rules! join_observers {
+    ($($kind:ident($module:ident): $operations:tt;)+) => {
+        /// Read-only access to one scope. Every listing is complete, or an error.
+        pub trait Observe: Metrics $(+ $module::Port)+ {}
+
+        impl<T: Metrics $(+ $module::Port)+> Observe for T {}
+
+        pub fn observer(kind: Kind) -> &'static dyn Observer {
+            match kind { $(Kind::$kind => &$module::KindObserver,)+ }
+        }
+    };
 }
+
+with_kinds!(join_observers);
 
 pub async fn see(cloud: &dyn Observe, operation: &Operation) -> Result<Seen, Fault> {
     let mut seen = Seen::default();

@@ -5,6 +5,7 @@ use std::mem::take;
 
 use async_trait::async_trait;
 
+pub use self::Notebooks as Port;
 use super::instance::series::idle_series;
 use super::ports::Observe;
 use super::{Lookback, ObserveRequest, Observer, Stopped, Tagged, flagged_ids, metrics, zones};
@@ -39,10 +40,10 @@ pub trait Notebooks {
     fn notebook_metrics(&self, name: &str, gpus: u32) -> Vec<Metric>;
 }
 
-pub struct NotebookObserver;
+pub struct KindObserver;
 
 #[async_trait(?Send)]
-impl Observer for NotebookObserver {
+impl Observer for KindObserver {
     async fn observe(&self, cloud: &dyn Observe, request: ObserveRequest<'_>, estate: &mut Estate) {
         let listing = match request.ids(Kind::Notebook) {
             Some(names) => by_names(cloud, &names).await,

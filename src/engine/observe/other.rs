@@ -4,6 +4,7 @@ use async_trait::async_trait;
 use strum::VariantArray;
 
 use super::ports::Observe;
+pub use super::ports::Spend as Port;
 use super::{Lookback, ObserveRequest, Observer, Tagged};
 use crate::domain::fetched::{Fault, FaultKind, Fetched};
 use crate::domain::kinds::Seen;
@@ -14,10 +15,10 @@ use crate::domain::prices::Product;
 use crate::domain::scope::Scope;
 use crate::engine::each;
 
-pub struct OtherObserver;
+pub struct KindObserver;
 
 #[async_trait(?Send)]
-impl Observer for OtherObserver {
+impl Observer for KindObserver {
     /// Nothing is decided from these, and not every region or role has them, so a refusal or a service that is not there is a note.
     async fn observe(&self, cloud: &dyn Observe, request: ObserveRequest<'_>, estate: &mut Estate) {
         let mut all = Vec::new();

@@ -5,10 +5,9 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 
-use super::group::Groups;
+pub use super::Observe;
 use super::instance::gpu_metrics::GpuMetrics;
 use super::instance::hosts::Hosts;
-use super::notebook::Notebooks;
 use crate::domain::fetched::Fault;
 use crate::domain::host::Reply;
 use crate::domain::kinds::checkpoint::data::{Object, References, Uploads, Version};
@@ -26,11 +25,6 @@ use crate::domain::training::TrainingJob;
 
 /// A listing whose members take a call each, any of which can fail without the others.
 pub type Listed<T> = Vec<Result<T, Fault>>;
-
-/// Read-only access to one scope. Every listing is complete, or an error.
-pub trait Observe: Instances + Metrics + Endpoints + Spend + Volumes + Objects + Groups + Notebooks {}
-
-impl<T: Instances + Metrics + Endpoints + Spend + Volumes + Objects + Groups + Notebooks> Observe for T {}
 
 #[async_trait(?Send)]
 pub trait Instances {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 
 use super::metrics::{self, Lookback, Wanted};
+pub use super::ports::Volumes as Port;
 use super::ports::{Observe, Query, VolumeFilter};
 use super::{ObserveRequest, Observer, Tagged};
 use crate::domain::fetched::{Fault, Fetched};
@@ -31,10 +32,10 @@ const MOST_READ_FINELY_AT_ONCE: usize = 100;
 /// The most values that an EC2 filter takes.
 const MOST_ASKED_BY_ID: usize = 200;
 
-pub struct VolumeObserver;
+pub struct KindObserver;
 
 #[async_trait(?Send)]
-impl Observer for VolumeObserver {
+impl Observer for KindObserver {
     async fn observe(&self, cloud: &dyn Observe, request: ObserveRequest<'_>, estate: &mut Estate) {
         let ids = request.ids(Kind::Volume).filter(|ids| ids.len() <= MOST_ASKED_BY_ID);
         let listed = cloud.volumes(ids.as_deref().map_or(VolumeFilter::All, VolumeFilter::Ids)).await;

@@ -22,7 +22,10 @@ mod unprune;
 
 use std::mem::take;
 
+use self::data::Tree;
+use super::estate::Estate;
 use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, RuleKey, TypeNames, WindowLimits};
+use crate::domain::policy::Identity;
 use crate::domain::policy::{Action, Condition};
 use crate::domain::time::Span;
 
@@ -50,6 +53,22 @@ pub const DEFINITION: Definition = Definition {
         estate.trees().iter().any(|tree| tree.listing.known().is_some() && address.starts_with(&tree.root.to_string()))
     },
     absorb: |estate, part| (estate.trees, estate.references) = (take(&mut part.trees), take(&mut part.references)),
+    identities: |estate, see| {
+        for (tree, run) in estate.trees().iter().flat_map(|tree| tree.runs.iter().map(move |run| (tree, run))) {
+            for checkpoint in &run.checkpoints {
+                let id = tree.address(run, checkpoint).to_string();
+                see(Identity { scope: &estate.scope, id: &id, name: Some(&checkpoint.name), tags: None });
+            }
+        }
+    },
+    plots: |_, _| Vec::new(),
+    live: None,
     note_unused: None,
     replay: None,
 };
+
+impl Estate {
+    pub fn trees(&self) -> &[Tree] {
+        self.trees.known().map_or(&[], Vec::as_slice)
+    }
+}

@@ -1,7 +1,8 @@
 //! An endpoint's chart.
 
 use super::data::{Endpoint, EndpointSignal};
-use crate::domain::chart::{Chart, Charted, Columns, Line};
+use crate::domain::chart::{Chart, Charted, Columns, Line, Plot, Scale};
+use crate::domain::kinds::estate::Estate;
 use crate::domain::policy::Rule;
 use crate::domain::series::Window;
 use crate::domain::time::Time;
@@ -21,4 +22,13 @@ impl Charted for Endpoint {
         let requests = Line { is_percent: false, peaks, ..line };
         Some(columns.chart(title, [requests].into_iter().chain(gpu).collect()))
     }
+}
+
+pub fn plots(estate: &Estate, name: &str) -> Vec<Plot> {
+    let plot = |endpoint: &Endpoint| {
+        let line = |(label, signal): (&str, _)| Some((label.to_owned(), endpoint.series(signal, None).ok()??));
+        let lines = [("requests", EndpointSignal::Requests), ("GPU", EndpointSignal::Gpu)];
+        Plot { lines: lines.into_iter().filter_map(line).collect(), scale: Scale::OwnPeak }
+    };
+    estate.endpoints().iter().filter(|endpoint| endpoint.name == name).map(plot).collect()
 }

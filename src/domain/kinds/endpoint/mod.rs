@@ -12,6 +12,7 @@ mod oversized;
 pub mod raw;
 mod replay;
 mod restore;
+mod saving;
 pub mod scaling;
 #[cfg(test)]
 mod tests;
@@ -24,6 +25,7 @@ use self::blueprint::Blueprint;
 use self::data::{Detail, Endpoint, EndpointSignal};
 use self::delete::DeleteEndpoint;
 use self::zero::{Before, ScaleToZero};
+use super::estate::Estate;
 use super::judge::{Assessment, Bill, Facts, Judged, Subject};
 use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, RuleKey, TypeNames, WindowLimits};
 use crate::domain::catalog::{self, Shape};
@@ -67,9 +69,20 @@ pub const DEFINITION: Definition = Definition {
         estate.endpoints.known().is_some_and(|all| !all.iter().any(|it| it.name == name && it.detail.known().is_none()))
     },
     absorb: |estate, part| estate.endpoints = take(&mut part.endpoints),
+    identities: |estate, see| {
+        estate.endpoints().iter().for_each(|it| see(Identity::by_name(&estate.scope, &it.name, None)))
+    },
+    plots: chart::plots,
+    live: Some(saving::live),
     note_unused: None,
     replay: Some(replay::REPLAY),
 };
+
+impl Estate {
+    pub fn endpoints(&self) -> &[Endpoint] {
+        self.endpoints.known().map_or(&[], Vec::as_slice)
+    }
+}
 
 const SERVERLESS: &str = "serverless";
 

@@ -7,6 +7,7 @@ pub mod operation;
 mod processes;
 mod replay;
 mod restore;
+mod saving;
 mod scale_down;
 #[cfg(test)]
 mod tests;
@@ -17,8 +18,9 @@ use std::mem::take;
 
 use self::data::Group;
 pub use self::idle::members_in;
-pub use self::restore::{Before, left_behind};
+pub use self::restore::Before;
 use self::scale_down::ScaleDown;
+use super::estate::Estate;
 use super::instance::peers::Clusters;
 use super::instance::{bill, off_hours};
 use super::judge::{Assessment, Bill, Facts, Judged, Nightly, Subject, not_running};
@@ -68,9 +70,23 @@ pub const DEFINITION: Definition = Definition {
         estate.groups.known().is_some_and(|all| !all.iter().any(is_unread))
     },
     absorb: |estate, part| estate.groups = take(&mut part.groups),
+    identities: |estate, see| {
+        estate.groups().iter().for_each(|it| see(Identity::by_name(&estate.scope, &it.name, None)))
+    },
+    plots: |estate, name| {
+        let members = estate.groups().iter().filter(|group| group.name == name).flat_map(Group::running);
+        members.flat_map(|member| member.plots(&format!(" on {}", member.id))).collect()
+    },
+    live: Some(saving::live),
     note_unused: None,
     replay: Some(replay::REPLAY),
 };
+
+impl Estate {
+    pub fn groups(&self) -> &[Group] {
+        self.groups.known().map_or(&[], Vec::as_slice)
+    }
+}
 
 pub fn judge_all(facts: Facts<'_>) -> Vec<Judged<'_>> {
     if facts.estate.groups().is_empty() {

@@ -3,7 +3,7 @@
 use super::accelerators::{self, Readings, Unit};
 use super::data::Instance;
 use super::signals::Signal;
-use crate::domain::chart::{Chart, Charted, Columns, Line};
+use crate::domain::chart::{Chart, Charted, Columns, Line, Plot, Scale};
 use crate::domain::policy::{Condition, Rule};
 use crate::domain::time::Time;
 
@@ -35,5 +35,16 @@ impl Charted for Instance {
         let cpu = instance.highest(Signal::CpuPercent).ok().flatten().map(|series| columns.line("CPU", &series));
         let title = format!("Peak use over {}, from {}", rule.window, readings.source);
         Some(columns.chart(title, readings.units.iter().map(gpu).chain(cpu).collect()))
+    }
+}
+
+impl Instance {
+    /// One for each source.
+    pub fn plots(&self, whose: &str) -> Vec<Plot> {
+        let plot = |Readings { source, units }: Readings<'_>| Plot {
+            lines: units.into_iter().map(|unit| (unit.device.to_owned(), unit.peaks)).collect(),
+            scale: Scale::Percent { whose: whose.to_owned(), source: source.to_string() },
+        };
+        accelerators::readings(self, Signal::Utilization).into_iter().map(plot).collect()
     }
 }

@@ -21,6 +21,7 @@ mod price;
 mod profile;
 pub mod replay;
 mod resize;
+mod saving;
 pub mod signals;
 pub mod start;
 pub mod stop;
@@ -35,6 +36,7 @@ pub use self::idle::is_quiet;
 pub use self::oversized::QUIET_FIRST;
 use self::peers::Clusters;
 use self::stop::Stop;
+use super::estate::Estate;
 use super::group::{self, data::Group};
 use super::judge::{Assessment, Facts, Judged, Subject, not_running};
 use super::managers::Change;
@@ -99,9 +101,24 @@ pub const DEFINITION: Definition = Definition {
     absorb: |estate, part| {
         (estate.instances, estate.offerings) = (take(&mut part.instances), take(&mut part.offerings))
     },
+    identities: |estate, see| {
+        estate.instances_and_members().for_each(|it| see(Identity::by_tags(&estate.scope, &it.id, &it.tags)))
+    },
+    plots: |estate, id| estate.instances().iter().filter(|it| it.id == id).flat_map(|it| it.plots("")).collect(),
+    live: Some(saving::live),
     note_unused: None,
     replay: Some(replay::REPLAY),
 };
+
+impl Estate {
+    pub fn instances(&self) -> &[Instance] {
+        self.instances.known().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn instances_and_members(&self) -> impl Iterator<Item = &Instance> {
+        self.instances().iter().chain(self.groups().iter().flat_map(Group::instances))
+    }
+}
 
 pub fn judge_all(facts: Facts<'_>) -> Vec<Judged<'_>> {
     let clusters = Clusters::of(facts.estate.instances_and_members());

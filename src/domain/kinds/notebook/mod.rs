@@ -4,6 +4,7 @@ pub mod data;
 mod guards;
 pub mod operation;
 mod replay;
+mod saving;
 mod start;
 mod stop;
 #[cfg(test)]
@@ -14,6 +15,7 @@ use std::mem::take;
 use self::data::{Notebook, Status};
 use self::stop::StopNotebook;
 use super::definition::is_sagemaker_name;
+use super::estate::Estate;
 use super::instance::{self, bill, idle, off_hours, overdue};
 use super::judge::{Assessment, Bill, Facts, Judged, Nightly, Subject, not_running};
 use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, RuleKey, TypeNames, WindowLimits};
@@ -59,9 +61,22 @@ pub const DEFINITION: Definition = Definition {
     is_fetched: |estate| estate.notebooks.is_fetched(),
     speaks_for: |estate, _| estate.notebooks.known().is_some(),
     absorb: |estate, part| estate.notebooks = take(&mut part.notebooks),
+    identities: |estate, see| {
+        estate.notebooks().iter().for_each(|it| see(Identity::by_name(&estate.scope, it.name(), None)))
+    },
+    plots: |estate, name| {
+        estate.notebooks().iter().filter(|it| it.name() == name).flat_map(|it| it.machine.plots("")).collect()
+    },
+    live: Some(saving::live),
     note_unused: None,
     replay: Some(replay::REPLAY),
 };
+
+impl Estate {
+    pub fn notebooks(&self) -> &[Notebook] {
+        self.notebooks.known().map_or(&[], Vec::as_slice)
+    }
+}
 
 pub fn judge_all(facts: Facts<'_>) -> Vec<Judged<'_>> {
     let judge = |notebook| {

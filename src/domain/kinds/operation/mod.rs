@@ -2,7 +2,6 @@
 //! so that a sweep can be killed anywhere and the next one carries on.
 
 pub use self::effects::{CallOff, Effects, Leaves, Saves, Urgency};
-pub(super) use self::join::join_operations;
 use super::{LedgerKind, OperationSpec};
 use crate::domain::finding::Finding;
 use crate::domain::off_hours::OffHours;
@@ -10,7 +9,6 @@ use crate::domain::progress::{Conclusion, Ending, Journal, Progress, SETTLING};
 use crate::domain::time::{Span, Time};
 
 mod effects;
-mod join;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Operation {

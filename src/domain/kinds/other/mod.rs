@@ -1,6 +1,13 @@
 //! GPU spend whose use cannot be measured or stopped from here: its age, its cost, and the lever that there is.
+//! That is Studio apps, HyperPod clusters, unused reservations and the notebooks that no rule selects.
 
 pub mod data;
+
+/// It is never changed.
+pub mod operation {
+    pub type Call = std::convert::Infallible;
+    pub type Seen = ();
+}
 
 use std::mem::take;
 
@@ -14,6 +21,7 @@ use crate::domain::finding::Advice;
 use crate::domain::finding::AdviceCode;
 use crate::domain::format::{fleet, shell_word};
 use crate::domain::kind::Kind;
+use crate::domain::policy::Identity;
 use crate::domain::policy::{Condition, Rule};
 use crate::domain::prices::Price;
 use crate::domain::target::Target;
@@ -35,6 +43,16 @@ pub const DEFINITION: Definition = Definition {
     is_fetched: |estate| estate.other.is_fetched(),
     speaks_for: |estate, _| estate.other.known().is_some(),
     absorb: |estate, part| estate.other = take(&mut part.other),
+    identities: |estate, see| {
+        estate
+            .other
+            .known()
+            .into_iter()
+            .flatten()
+            .for_each(|it| see(Identity::by_tags(&estate.scope, &it.id, &it.tags)))
+    },
+    plots: |_, _| Vec::new(),
+    live: None,
     note_unused: None,
     replay: None,
 };

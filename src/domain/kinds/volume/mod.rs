@@ -11,6 +11,7 @@ use serde_json::json;
 use self::data::Volume;
 use self::delete::DeleteVolume;
 pub use self::snapshot::SafetySnapshot;
+use super::estate::Estate;
 use super::judge::{Assessment, Bill, Facts, Judged, Subject};
 use super::managers::{self, Change};
 use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, RuleKey, TypeNames, WindowLimits};
@@ -21,6 +22,7 @@ use crate::domain::finding::Loss;
 use crate::domain::finding::{Advice, Hold, HoldCode};
 use crate::domain::format::{dollars, round};
 use crate::domain::kind::Kind;
+use crate::domain::policy::Identity;
 use crate::domain::policy::{Action, Condition, Rule};
 use crate::domain::prices::PriceSource;
 use crate::domain::tags::STATUS;
@@ -52,9 +54,20 @@ pub const DEFINITION: Definition = Definition {
     is_fetched: |estate| estate.volumes.is_fetched(),
     speaks_for: |estate, _| estate.volumes.known().is_some(),
     absorb: |estate, part| estate.volumes = take(&mut part.volumes),
+    identities: |estate, see| {
+        estate.volumes().iter().for_each(|it| see(Identity::by_tags(&estate.scope, &it.id, &it.tags)))
+    },
+    plots: |_, _| Vec::new(),
+    live: None,
     note_unused: Some(note_unused),
     replay: None,
 };
+
+impl Estate {
+    pub fn volumes(&self) -> &[Volume] {
+        self.volumes.known().map_or(&[], Vec::as_slice)
+    }
+}
 
 pub fn judge_all(facts: Facts<'_>) -> Vec<Judged<'_>> {
     let mut judged = Vec::new();

@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 
+pub use super::ports::Objects as Port;
 use super::ports::{ObjectQuery, Observe};
 use super::{Focus, Lookback, ObserveRequest, Observer, Tagged, metrics};
 use crate::domain::fetched::{Fault, FaultKind, Fetched};
@@ -31,10 +32,10 @@ use crate::engine::each;
 
 const READS_AT_ONCE: usize = 32;
 
-pub struct CheckpointObserver;
+pub struct KindObserver;
 
 #[async_trait(?Send)]
-impl Observer for CheckpointObserver {
+impl Observer for KindObserver {
     async fn observe(&self, cloud: &dyn Observe, request: ObserveRequest<'_>, estate: &mut Estate) {
         let targets = request
             .ids(Kind::Checkpoint)

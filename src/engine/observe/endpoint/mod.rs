@@ -11,6 +11,7 @@ use futures::future::OptionFuture;
 
 use self::dependants::Dependants;
 use super::metrics::{self, Lookback, Wanted};
+pub use super::ports::Endpoints as Port;
 use super::ports::{Observe, Query};
 use super::{ObserveRequest, Observer, Tagged, flagged_ids};
 use crate::domain::fetched::{Fault, Fetched};
@@ -34,10 +35,10 @@ const MEMORY: Span = Span::days(60);
 /// Endpoints taken all the way through at a time, so that a deadline leaves some judged rather than all half read.
 const BATCH: usize = 100;
 
-pub struct EndpointObserver;
+pub struct KindObserver;
 
 #[async_trait(?Send)]
-impl Observer for EndpointObserver {
+impl Observer for KindObserver {
     async fn observe(&self, cloud: &dyn Observe, request: ObserveRequest<'_>, estate: &mut Estate) {
         let listed = match request.ids(Kind::Endpoint) {
             Some(names) => Ok(names),

@@ -17,6 +17,7 @@ use async_trait::async_trait;
 use self::guards::look_up;
 use self::hosts::Hosts;
 use self::series::{MOST_ASKED_BY_ID, Members, Pass, needs, read_metrics};
+pub use super::ports::Instances as Port;
 use super::ports::Observe;
 use super::{Focus, LOOK_UPS_AT_ONCE, Lookback, ObserveRequest, Observer, Stopped, Tagged, flagged_ids, prices, zones};
 use crate::domain::fetched::{Fault, Fetched};
@@ -44,10 +45,10 @@ const TYPES_A_CALL: usize = 100;
 /// The most values that an EC2 filter takes.
 const IDS_A_CALL: usize = 200;
 
-pub struct InstanceObserver;
+pub struct KindObserver;
 
 #[async_trait(?Send)]
-impl Observer for InstanceObserver {
+impl Observer for KindObserver {
     async fn observe(&self, cloud: &dyn Observe, request: ObserveRequest<'_>, estate: &mut Estate) {
         // The groups' observer then reads them all, so that none is listed or paid for twice.
         if !request.wants(Kind::Group) {
