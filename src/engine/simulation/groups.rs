@@ -31,7 +31,12 @@ pub struct ScalingGroup {
 #[derive(Debug)]
 pub enum Termination {
     Unhealthy,
-    ScaledIn { member: String, min: u32 },
+    /// `left` is how many members the group still has, those on standby included.
+    ScaledIn {
+        member: String,
+        min: u32,
+        left: usize,
+    },
 }
 
 /// Who gives a group capacity.
@@ -170,7 +175,11 @@ impl World {
             if matches!(self.state_of(&id), State::Stopping | State::Stopped) {
                 own.terminations.push(Termination::Unhealthy);
             } else if is_alarming && is_spare {
-                own.terminations.push(Termination::ScaledIn { member: id.clone(), min: group.min });
+                own.terminations.push(Termination::ScaledIn {
+                    member: id.clone(),
+                    min: group.min,
+                    left: group.members.len() - 1,
+                });
                 group.desired -= 1;
             } else {
                 continue;

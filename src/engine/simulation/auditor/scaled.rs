@@ -178,7 +178,10 @@ impl Auditor {
         for (name, own) in &world.groups {
             let is_ours = own.terminations.iter().any(|termination| match termination {
                 Termination::Unhealthy => true,
-                Termination::ScaledIn { member, min } => *min < own.first.min && own.first.member(member).is_some(),
+                // A policy that scales out and then in again could have taken any member under its owner's minimum too.
+                Termination::ScaledIn { member, min, left } => {
+                    *min < own.first.min && *left < own.first.min as usize && own.first.member(member).is_some()
+                }
             });
             self.require_of(world, name, !is_ours, Promise::Safety, "gpusweep had a member terminated");
             // Capacity that goes again before a sweep has seen it is no reason to give way.
