@@ -10,31 +10,32 @@ import traceback
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import count
+from itertools import count, takewhile
 
 from .auditor import PROMISES, Violation, audit
 from .deeds import deeds
-from .record import Record
-from .scenario import play
+from .record import Kind, Record
+from .scenario import CALL_TIMEOUT, kinds_of, play
 
 # Held against the total while a scenario is being played, so that the last ones do not overshoot it by much.
 _USUAL_RUNS = 10
 
 
 class Campaign:
-    def __init__(self, seeds: Iterable[int], runs: float, verbose: bool) -> None:
+    def __init__(self, seeds: Iterable[int], runs: float, call_timeout: str, verbose: bool) -> None:
         self.tally: dict[str, Counter[str]] = {}
         self.broken: Counter[str] = Counter()
         self.longest_wait = {"AWS": 0.0, "Slack": 0.0}
         self._seeds = iter(seeds)
         self._runs_left = runs
+        self._call_timeout = call_timeout
         self._verbose = verbose
         self._lock = threading.Lock()
 
     def work(self) -> None:
         while (seed := self._next_seed()) is not None:
             try:
-                record = play(seed)
+                record = play(seed, call_timeout=self._call_timeout)
                 violations = audit(record)
             except Exception:
                 record, violations = (
@@ -74,6 +75,7 @@ class Campaign:
         self._count(
             "resources", ("waste" if each.spared_from == math.inf else "spared" for each in record.subjects)
         )
+        self._count("kinds of resource", (each.kind for each in record.subjects))
         for each in calls:
             side = "Slack" if each.service == "slack" else "AWS"
             self.longest_wait[side] = max(self.longest_wait[side], each.waited or 0)
@@ -104,13 +106,23 @@ def _story(record: Record) -> Iterator[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="faults", description=__doc__)
     parser.add_argument("--runs", type=int, default=1000, help="at least this many runs under faults")
+    parser.add_argument("--minutes", type=float, default=math.inf, help="begin no scenario after this long")
     parser.add_argument("--seed", type=int, action="append", help="play only this scenario; may be repeated")
+    parser.add_argument(
+        "--kind",
+        choices=list(map(str, Kind)),
+        action="append",
+        help="only scenarios with it; may be repeated",
+    )
     parser.add_argument("--side-by-side", type=int, default=16, help="scenarios at once; they mostly wait")
+    parser.add_argument("--call-timeout", default=CALL_TIMEOUT, help="how long a hang in AWS is waited on")
     parser.add_argument("--verbose", action="store_true", help="print every call and every finding")
     args = parser.parse_args()
 
     began = time.monotonic()
-    campaign = Campaign(args.seed or count(), math.inf if args.seed else args.runs, args.verbose)
+    seeds = (seed for seed in count() if kinds_of(seed) & set(args.kind or Kind))
+    in_time = takewhile(lambda _: time.monotonic() - began < 60 * args.minutes, args.seed or seeds)
+    campaign = Campaign(in_time, math.inf if args.seed else args.runs, args.call_timeout, args.verbose)
     with ThreadPoolExecutor(args.side_by_side) as pool:
         for worker in [pool.submit(campaign.work) for _ in range(args.side_by_side)]:
             worker.result()

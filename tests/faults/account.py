@@ -12,6 +12,7 @@ from harness.services.bucket import Contents, Version
 from harness.services.cloudwatch import CloudWatch
 from harness.services.deployment import arn
 from harness.services.ebs import Ebs
+from harness.services.notebooks import Notebooks
 from harness.services.s3_buckets import Buckets
 from harness.services.sagemaker import SageMaker
 from harness.services.scaling_groups import ScalingGroups
@@ -36,6 +37,10 @@ class _NoMoto(MotoServer):
     def send(self, request: Request, *args: Any, **settings: Any) -> Reply:
         raise NotImplementedError(f"no stand-in serves {request.target} {request.body[:200]!r}")
 
+    def instance_type(self, name: str) -> dict[str, Any]:
+        """Every endpoint here has GPUs."""
+        return {"GpuInfo": {}}
+
 
 class _ClosedPriceList(JsonService):
     def get_products(self, call: Call) -> Reply:
@@ -44,6 +49,9 @@ class _ClosedPriceList(JsonService):
 
 class _SageMakerWithOneModel(SageMaker):
     _MODEL = {"ModelName": MODEL, "ModelArn": arn(REGION, "model", MODEL), "CreationTime": 1_700_000_000}
+
+    def create_model(self, call: Call) -> Reply:
+        return self.answer(call, ModelArn=self._MODEL["ModelArn"])
 
     def list_models(self, call: Call) -> Reply:
         return self.answer(call, Models=[self._MODEL])
@@ -76,7 +84,8 @@ class Account:
         self.ebs = Ebs(self.fleet)
         self.scaling_groups = ScalingGroups(moto, clock)
         self.cloudwatch = CloudWatch(moto, clock)
-        self.sagemaker = _SageMakerWithOneModel(moto, clock)
+        self.sagemaker = _SageMakerWithOneModel(moto, clock, self.cloudwatch.alarms)
+        self.notebooks = Notebooks(moto, clock)
         self.buckets = buckets
         self._training_jobs = TrainingJobs(moto, clock)
         self.services: dict[str, Service] = {
@@ -90,12 +99,13 @@ class Account:
         }
 
     def part_for(self, call: Call) -> Service | None:
-        return next((part for part in (self.ebs, self._training_jobs) if part.claims(call)), None)
+        parts = (self.ebs, self.notebooks, self._training_jobs)
+        return next((part for part in parts if part.claims(call)), None)
 
-    def as_owner(self, service: str, action: str, **params: Any) -> None:
-        """Makes a call of a JSON service, unseen by the proxy."""
+    def as_owner(self, service: str, action: str, **params: Any) -> Reply:
+        """Makes a call, unseen by the proxy."""
         request = Request("POST", "/", {}, b"")
-        self.services[service].serve(
+        return self.services[service].serve(
             Call(service, action, REGION, params, request, self.id, "", by_owner=True)
         )
 
@@ -103,6 +113,8 @@ class Account:
         """Ends every stop, start, move, snapshot and deployment that is under way."""
         self.fleet.settle()
         self.sagemaker.settle()
+        for notebook in self.notebooks.instances.values():
+            self.notebooks.settle(notebook)
         for group in self.scaling_groups.groups.values():
             group.settle()
         for snapshot in self.ebs.snapshots.values():

@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from .deeds import Deed, deeds
+from .deeds import ALLOW_ZERO, Deed, deeds
 from .record import GRACE, WATCH_VOLUMES_FOR, Condition, Exchange, Kind, Record, Run, Subject
 
 LEASE = 5 * 60
 CLOCK_GRAIN = 1  # gpusweep counts in whole seconds.
 
 # A sweep is complete without these: they give prices and advice, or have a fallback.
-_OPTIONAL_READS = {"GetProducts", "HeadBucket", "ListInferenceComponents", "ListMultipartUploads"}
+_OPTIONAL_READS = {"GetProducts", "HeadBucket", "ListMultipartUploads"}
 
 # What a step on a group moves, one way or the other. Its other steps set values, and so are safe to repeat.
 _LEVERS = {
@@ -55,6 +55,11 @@ def _objection(record: Record, done: list[Deed], deed: Deed) -> str | None:
         if earlier:
             is_over = deed.run.before[subject.id] == Condition.RECLAIMED
             return "nobody asked for an undo" if is_over and deed.step != "ResumeProcesses" else None
+    elif subject.kind == Kind.TO_ZERO and not deed.takes and not is_undone:
+        # So does a scale to zero, even if none of its calls got through.
+        was_begun = any(each.subject is subject and each.takes for each in done[: done.index(deed)])
+        is_open = was_begun and deed.run.before[subject.id] != Condition.RECLAIMED
+        return None if is_open else "nobody asked for an undo"
     elif not deed.takes:
         return None if is_undone else "nobody asked for an undo"
     if at >= subject.spared_from:
@@ -77,8 +82,17 @@ def _objection(record: Record, done: list[Deed], deed: Deed) -> str | None:
 def _repeats(record: Record, done: list[Deed]) -> Iterator[str]:
     times: Counter[tuple[str, str]] = Counter()
     latest: dict[tuple[str, str], str] = {}
+    undone: set[str] = set()
     for deed in done:
         if not (deed.subject and deed.counts):
+            continue
+        undos = [run for run in record.runs[: deed.run.number + 1] if run.undoes == deed.subject.id]
+        # Each step of a scale to zero sets a value, so the only repeat is to allow zero again after an undo.
+        if deed.subject.kind == Kind.TO_ZERO:
+            if deed.step == ALLOW_ZERO and deed.subject.id in undone:
+                yield f"{deed}: it had been done before, and undone"
+            if undos and not deed.takes:
+                undone.add(deed.subject.id)
             continue
         # A group that was put back may be scaled down again, so its steps need only take turns.
         if deed.subject.kind == Kind.GROUP:
@@ -90,9 +104,15 @@ def _repeats(record: Record, done: list[Deed]) -> Iterator[str]:
             continue
         times[deed.subject.id, deed.step] += 1
         # Undoing a resize is another resize.
-        undos = [run for run in record.runs[: deed.run.number + 1] if run.undoes == deed.subject.id]
         if times[deed.subject.id, deed.step] > 1 + len(undos) * (deed.subject.kind == Kind.OVERSIZED):
             yield f"{deed}: it had been done before"
+
+
+def _strandings(record: Record, done: list[Deed]) -> Iterator[str]:
+    for run in record.runs:
+        for exchange in run.exchanges:
+            for unit in exchange.stranded:
+                yield f"{run}: after {exchange.action}, no request would wake {unit} from zero"
 
 
 def _lost_undo_records(record: Record, done: list[Deed]) -> Iterator[str]:
@@ -209,7 +229,8 @@ def _unfinished_work(record: Record, done: list[Deed]) -> Iterator[str]:
     swept = record.runs[: record.undo_from]
     for subject in record.subjects:
         was_taken = any(run.after[subject.id] == Condition.RECLAIMED for run in swept)
-        was_cut_short = any(each.subject is subject and each.counts and _gives_back(each) for each in done)
+        early = (each for each in done if each.subject is subject and each.run.number < record.undo_from)
+        was_cut_short = any(each.counts and _gives_back(each) for each in early)
         if subject.spared_from == math.inf and not was_taken and not was_cut_short:
             yield f"{subject.id} was never reclaimed"
         if swept[-1].after[subject.id] == Condition.BETWEEN:
@@ -231,6 +252,7 @@ def _messages(record: Record, subject: Subject) -> list[Exchange]:
 PROMISES: dict[str, Callable[[Record, list[Deed]], Iterator[str]]] = {
     "no wrong action": _wrong_actions,
     "none repeated": _repeats,
+    "always a way back from zero": _strandings,
     "no undo record lost": _lost_undo_records,
     "no false all-clear": _false_all_clears,
     "every call bounded": _unbounded_calls,

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .fleet import SMALL
-from .record import Exchange, Record, Run, Subject
+from .record import Exchange, Kind, Record, Run, Subject
 
 _TAGGING = ("CreateTags", "AddTags", "CreateOrUpdateTags", "DeleteTags")
 # By action: the parameter that names the resource, and whether the call takes something away.
@@ -18,12 +18,18 @@ _CHANGES = {
     "ResumeProcesses": ("AutoScalingGroupName", False),
     "DeleteEndpoint": ("EndpointName", True),
     "CreateEndpoint": ("EndpointName", False),
+    "StopNotebookInstance": ("NotebookInstanceName", True),
+    "StartNotebookInstance": ("NotebookInstanceName", False),
     "CreateSnapshot": ("VolumeId", True),
     "DeleteVolume": ("VolumeId", True),
 }
 # These set an endpoint's settings to given values, so a second call changes nothing.
 _SCALING = ("RegisterScalableTarget", "PutScalingPolicy")
 _SETTINGS = ("UpdateEndpointWeightsAndCapacities", *_SCALING)
+
+ALLOW_ZERO = "allow zero"
+_OWN_POLICIES = ("gpusweep-wake", "gpusweep-scale-in")
+_OWN_ALARMS = "gpusweep-wake/"
 
 
 @dataclass(eq=False)
@@ -42,11 +48,17 @@ class Deed:
 def deeds(record: Record) -> list[Deed]:
     """Every attempt, in order, whether or not the proxy let it through."""
     names = {name: subject for subject in record.subjects for name in (subject.id, *subject.keys)}
+    units = {key for each in record.subjects if each.kind == Kind.TO_ZERO for key in each.keys}
     volumes_made: set[str] = set()
     endpoints_deleted: set[str] = set()
     found = []
     for run in record.runs:
         for exchange in run.exchanges:
+            if steps := [each for each in _zero_steps(exchange) if each[0] in units]:
+                for unit, step, takes in steps:
+                    owner = names[unit] if names[unit].account == exchange.account else None
+                    found.append(Deed(run, exchange, owner, step, takes, exchange.took_effect))
+                continue
             counts = exchange.took_effect and exchange.action not in _SETTINGS
             if exchange.action == "CreateSnapshot" and counts and exchange.params["VolumeId"] in names:
                 names[_replied(exchange, "snapshotId")[0]] = names[exchange.params["VolumeId"]]
@@ -59,9 +71,30 @@ def deeds(record: Record) -> list[Deed]:
                 # Before a deletion, scaling is sent as a rehearsal, under the same rules as the deletion.
                 takes = takes or (step in _SCALING and name not in endpoints_deleted)
                 subject = names.get(name)
-                subject = subject if subject and subject.account == exchange.account else None
+                # All that may be done to an endpoint under scale-to-zero was found above.
+                if subject and (subject.account != exchange.account or subject.kind == Kind.TO_ZERO):
+                    subject = None
                 found.append(Deed(run, exchange, subject, step, takes, counts and was_accepted))
     return found
+
+
+def _zero_steps(exchange: Exchange) -> Iterator[tuple[str, str, bool]]:
+    """The variant or component, the step, and whether it is towards zero. Owners' policies all scale in."""
+    action, params = exchange.action, exchange.params
+    unit, is_own = params.get("ResourceId", ""), params.get("PolicyName") in _OWN_POLICIES
+    if action == "RegisterScalableTarget" and params.get("MinCapacity") == 0:
+        yield unit, ALLOW_ZERO, True
+    elif action == "RegisterScalableTarget":
+        yield (unit, action, True) if "MaxCapacity" in params else (unit, "raise the minimum", False)
+    elif action == "PutScalingPolicy":
+        tracking = params.get("TargetTrackingScalingPolicyConfiguration", {})
+        yield unit, action, is_own or tracking.get("DisableScaleIn", False)
+    elif action == "DeregisterScalableTarget" or (action == "DeleteScalingPolicy" and is_own):
+        yield unit, action, False
+    elif action in ("PutMetricAlarm", "DeleteAlarms"):
+        alarms = params.get("AlarmNames") or [params["AlarmName"]]
+        if all(name.startswith(_OWN_ALARMS) for name in alarms):
+            yield from ((name.removeprefix(_OWN_ALARMS), action, action != "DeleteAlarms") for name in alarms)
 
 
 def _steps(exchange: Exchange) -> Iterator[tuple[str, str, bool, bool]]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
@@ -23,10 +24,12 @@ _TRACKING = "TargetTrackingScalingPolicyConfiguration"
 
 
 class Resource(ABC):
+    kind: Kind
     rule: dict[str, Any]
     subject: Subject
 
-    def __init__(self, account: Account) -> None:
+    def __init__(self, account: Account, number: int) -> None:
+        """`number` sets its name apart."""
         self.account = account
         self.clock = account.clock
 
@@ -38,25 +41,43 @@ class Resource(ABC):
     def ways_to_spare(self) -> list[Callable[[], object]]:
         """What its owner could do, after which gpusweep must leave it alone."""
 
+    def vary(self, dice: random.Random) -> None:
+        """Picks among the ways in which its owner might have set it up."""
+        return
+
+    def scale_in(self) -> None:
+        """What auto scaling does to it in a quiet hour."""
+        return
+
+    @property
+    def can_turn_back(self) -> bool:
+        """Whether an action on it is part-way, and must be taken back if its owner objects now."""
+        return False
+
+    @property
+    def stranded(self) -> list[str]:
+        """Its parts that are at zero or may go there, and that a request would not bring back."""
+        return []
+
     def series(self, namespace: str, metric: str, uptime: list[Interval], **dimensions: str) -> Series:
         return self.account.cloudwatch.publish(REGION, namespace, metric, dimensions, uptime)
 
 
-def _rule(name: str, resource: str, when: str, action: str, window: str, **more: Any) -> dict[str, Any]:
+def rule_for(name: str, resource: str, when: str, action: str, window: str, **more: Any) -> dict[str, Any]:
     settings = {"resource": resource, "when": when, "for": window, "action": action, "grace": f"{GRACE}s"}
     return {"name": name} | settings | more
 
 
-def _owners(tags: dict[str, str]) -> dict[str, str]:
+def owners_tags(tags: dict[str, str]) -> dict[str, str]:
     return {key: value for key, value in tags.items() if key != "gpusweep:status" and key not in KEEP}
 
 
 class IdleInstance(Resource):
     kind, type, pool = Kind.INSTANCE, SMALL, "idle"
-    rule = _rule("idle-gpus", "instance", "idle", "stop", "2h", select={"tags": {"pool": "idle"}})
+    rule = rule_for("idle-gpus", "instance", "idle", "stop", "2h", select={"tags": {"pool": "idle"}})
 
     def __init__(self, account: Account, number: int) -> None:
-        super().__init__(account)
+        super().__init__(account, number)
         id = f"i-{number:017x}"
         self.subject = Subject(id, account.id, self.kind, id)
         uptime = [(self.clock.ago("60d"), math.inf)]
@@ -84,7 +105,9 @@ class IdleInstance(Resource):
 
 class OversizedInstance(IdleInstance):
     kind, type, pool = Kind.OVERSIZED, LARGE, "large"
-    rule = _rule("too-large", "instance", "oversized", "downsize", "3d", select={"tags": {"pool": "large"}})
+    rule = rule_for(
+        "too-large", "instance", "oversized", "downsize", "3d", select={"tags": {"pool": "large"}}
+    )
 
     def __init__(self, account: Account, number: int) -> None:
         super().__init__(account, number)
@@ -101,16 +124,17 @@ class OversizedInstance(IdleInstance):
 class IdleGroup(Resource):
     """At its minimum, with a scale-in alarm that takes a member as soon as it may."""
 
-    rule = _rule("idle-groups", "group", "idle", "scale-down", "2h")
+    kind = Kind.GROUP
+    rule = rule_for("idle-groups", "group", "idle", "scale-down", "2h")
 
     def __init__(self, account: Account, number: int) -> None:
-        super().__init__(account)
+        super().__init__(account, number)
         name = f"workers-{number}-gpu"
         self._members = [IdleInstance(account, 100 * number + place) for place in range(2)]
         for member in self._members:
             member.box.tags = {"aws:autoscaling:groupName": name}
         listed = {member.box.id: Member(ZONE) for member in self._members}
-        self.subject = Subject(name, account.id, Kind.GROUP, name, frozenset(listed))
+        self.subject = Subject(name, account.id, self.kind, name, frozenset(listed))
         self._live = account.scaling_groups.groups[REGION, name] = ScalingGroup(
             name, REGION, SMALL, account.fleet, self.clock.ago("60d"), [ZONE], listed, 2, 2, 4
         )
@@ -136,12 +160,13 @@ class IdleGroup(Resource):
 class IdleEndpoint(Resource):
     """Auto-scaled, and at another count than its config's, so that undo has several steps."""
 
-    rule = _rule("idle-endpoints", "endpoint", "idle", "delete", "2h")
+    kind = Kind.ENDPOINT
+    rule = rule_for("idle-endpoints", "endpoint", "idle", "delete", "2h", select={"tags": {"team": "search"}})
 
     def __init__(self, account: Account, number: int) -> None:
-        super().__init__(account)
+        super().__init__(account, number)
         name = f"search-{number}-prod"
-        self.subject = Subject(name, account.id, Kind.ENDPOINT, name)
+        self.subject = Subject(name, account.id, self.kind, name)
         variant = {"VariantName": "main", "ModelName": MODEL, "InstanceType": "ml.g5.xlarge"}
         variants = [variant | {"InitialInstanceCount": 1}]
         named = {"EndpointConfigName": f"{name}-v1"}
@@ -188,19 +213,20 @@ class IdleEndpoint(Resource):
             [target.described[bound] for bound in ("MinCapacity", "MaxCapacity")],
             {name: each[_TRACKING] for name, each in target.policies.items()},
         ]
-        tags = _owners(sagemaker.tags[self._arn])
+        tags = owners_tags(sagemaker.tags[self._arn])
         return json.dumps(
             [live.status, live.config, live.counts, live.weights, tags, scaling], sort_keys=True
         )
 
 
 class OrphanedVolume(Resource):
-    rule = _rule("orphans", "volume", "orphaned", "delete", f"{WATCH_VOLUMES_FOR}s")
+    kind = Kind.VOLUME
+    rule = rule_for("orphans", "volume", "orphaned", "delete", f"{WATCH_VOLUMES_FOR}s")
 
     def __init__(self, account: Account, number: int) -> None:
-        super().__init__(account)
+        super().__init__(account, number)
         id = f"vol-{number:017x}"
-        self.subject = Subject(id, account.id, Kind.VOLUME, id)
+        self.subject = Subject(id, account.id, self.kind, id)
         self._disk = Disk(ZONE, self.clock.ago("400d"), iops=6000, tags={"team": "vision"}, id=id)
         self._as_made = self._settings(self._disk)
         account.ebs.disks[id] = self._disk
@@ -217,7 +243,14 @@ class OrphanedVolume(Resource):
 
     def _settings(self, disk: Disk) -> Disk:
         return replace(
-            disk, id="", created=0, source=None, state="", instance=None, attached=[], tags=_owners(disk.tags)
+            disk,
+            id="",
+            created=0,
+            source=None,
+            state="",
+            instance=None,
+            attached=[],
+            tags=owners_tags(disk.tags),
         )
 
 
@@ -233,10 +266,11 @@ def _runs_bucket(account: Account) -> str:
 class StaleCheckpoint(Resource):
     """The older of a run's two. The newer is no subject, so any call that deletes from it is wrong."""
 
-    rule = _rule("stale", "checkpoint", "stale", "delete", "30d", keep_last=1)
+    kind = Kind.CHECKPOINT
+    rule = rule_for("stale", "checkpoint", "stale", "delete", "30d", keep_last=1)
 
     def __init__(self, account: Account, number: int) -> None:
-        super().__init__(account)
+        super().__init__(account, number)
         bucket = _runs_bucket(account)
         self._bucket = account.buckets.contents.setdefault(bucket, Contents(owner=account.id))
         self._run = f"run-{number}"
@@ -244,7 +278,7 @@ class StaleCheckpoint(Resource):
         self._write(1000, "90d")
         address = f"s3://{bucket}/{self._run}/"
         keys = frozenset(self._as_made)
-        self.subject = Subject(f"{address}checkpoint-100", account.id, Kind.CHECKPOINT, address, keys)
+        self.subject = Subject(f"{address}checkpoint-100", account.id, self.kind, address, keys)
 
     @property
     def condition(self) -> Condition:
@@ -275,13 +309,3 @@ def rules(resources: list[Resource]) -> list[dict[str, Any]]:
     under = {"under": [f"s3://{bucket}/" for bucket in sorted(buckets)]}
     by_name = {each.rule["name"]: each.rule for each in resources}
     return [rule | under if rule["resource"] == "checkpoint" else rule for rule in by_name.values()]
-
-
-KINDS: list[Callable[[Account, int], Resource]] = [
-    IdleInstance,
-    OversizedInstance,
-    IdleEndpoint,
-    OrphanedVolume,
-    StaleCheckpoint,
-    IdleGroup,
-]

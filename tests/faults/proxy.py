@@ -63,7 +63,11 @@ class Weather:
 
 
 class Proxy:
-    def __init__(self, organization: Organization, slack: Callable[[Request], Reply]) -> None:
+    def __init__(
+        self, organization: Organization, slack: Callable[[Request], Reply], stranded: Callable[[], set[str]]
+    ) -> None:
+        """`stranded` is asked on each side of every change."""
+        self._stranded = stranded
         self._organization = organization
         self._slack = slack
         self._lock = threading.Lock()
@@ -124,7 +128,10 @@ class Proxy:
             exchange.fault = self._weather.fault(exchange, dice)
             moment = dice.choice(["before", "after", "later"]) if self._weather.kills(exchange) else None
             if moment != "before" and exchange.fault not in (Fault.THROTTLE, Fault.ERROR, Fault.HANG):
+                before = self._stranded() if exchange.is_change else None
                 exchange.reply = serve()
+                if before is not None:
+                    exchange.stranded = tuple(sorted(self._stranded() - before))
         if moment == "later":  # Somewhere in whatever the binary does next.
             threading.Timer(dice.uniform(0, 0.05), self._kill).start()
         elif moment:

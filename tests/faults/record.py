@@ -20,6 +20,8 @@ class Kind(StrEnum):
     GROUP = "group"
     VOLUME = "volume"
     CHECKPOINT = "checkpoint"
+    NOTEBOOK = "notebook"
+    TO_ZERO = "scale-to-zero"
 
 
 class Condition(StrEnum):
@@ -48,7 +50,7 @@ class Subject:
     account: str
     kind: Kind
     named_as: str  # In a warning. Checkpoints are spoken of by run.
-    keys: frozenset[str] = frozenset()  # A checkpoint's objects, or a group's members.
+    keys: frozenset[str] = frozenset()  # A checkpoint's objects, a group's members, or what scales.
     spared_from: float = math.inf  # When it was first busy or protected.
 
 
@@ -66,6 +68,7 @@ class Exchange:
     reply: Reply | None = None  # The stand-in's; None if the call never reached it.
     delivered: bool = False  # Whether all of that reply was sent on.
     waited: float | None = None  # Seconds until the caller gave up on a hang; inf if it never did.
+    stranded: tuple[str, ...] = ()  # What it left able to be at zero, where no request would wake it.
 
     @property
     def took_effect(self) -> bool:

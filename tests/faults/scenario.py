@@ -13,8 +13,9 @@ from harness.moto_server import isolated_environment
 from harness.services.bucket import Version
 from harness.slack import Slack
 
+from . import estate, sagemaker
 from .account import MEMBERS, REGION, Organization
-from .estate import KINDS, Resource, attach, rules
+from .estate import Resource, attach, rules
 from .launcher import COMMAND_LINE, FAN_OUT, LAMBDA, Launcher
 from .proxy import HIGHEST_RATE, Proxy, Weather
 from .record import STORE_BUCKET, Condition, Kind, Record, Run
@@ -25,12 +26,27 @@ MOST_RUNS = 16
 PAST_GRACE, PAST_LEASE, WITHIN_LEASE = "65m", "7m", "1m"
 MOST_CALM_SWEEPS, MOST_CALM_UNDOS = 5, 4
 
+KINDS: list[type[Resource]] = [
+    estate.IdleInstance,
+    estate.OversizedInstance,
+    estate.IdleEndpoint,
+    estate.OrphanedVolume,
+    estate.StaleCheckpoint,
+    estate.IdleGroup,
+    sagemaker.IdleNotebook,
+    sagemaker.AsynchronousEndpoint,
+    sagemaker.ComponentHost,
+]
 PAIRS = list(combinations(KINDS, 2))
 
 
-def play(seed: int, most_runs: int = MOST_RUNS) -> Record:
+def kinds_of(seed: int) -> set[Kind]:
+    return {each.kind for each in PAIRS[seed % len(PAIRS)]}
+
+
+def play(seed: int, most_runs: int = MOST_RUNS, call_timeout: str = CALL_TIMEOUT) -> Record:
     with tempfile.TemporaryDirectory(prefix="gpusweep-faults-") as folder:
-        return Scenario(seed, Path(folder)).play(most_runs)
+        return Scenario(seed, Path(folder), call_timeout=call_timeout).play(most_runs)
 
 
 class Scenario:
@@ -39,7 +55,10 @@ class Scenario:
     Two scenarios in three have three accounts, with one resource of each kind in each.
     """
 
-    def __init__(self, seed: int, folder: Path, clock: Clock | None = None) -> None:
+    def __init__(
+        self, seed: int, folder: Path, clock: Clock | None = None, call_timeout: str = CALL_TIMEOUT
+    ) -> None:
+        self._call_timeout = call_timeout
         self._dice = random.Random(seed)
         self._folder = folder
         self._clock = clock or Clock()
@@ -51,6 +70,8 @@ class Scenario:
             for place, make in enumerate(PAIRS[pair])
             for n in (1, 2, 3)
         ]
+        for resource in self.resources:
+            resource.vary(random.Random(f"{seed} {resource.subject.id}"))
         self._claimable = [each for each in self.resources[1::3] if self._dice.random() < 0.75]
         for resource in self.resources[2::3]:
             self._spare(resource)
@@ -59,11 +80,13 @@ class Scenario:
             account.fleet.slow = account.sagemaker.slow = is_slow
             for group in account.scaling_groups.groups.values():
                 group.slow = is_slow
+            for notebook in account.notebooks.instances.values():
+                notebook.slow = is_slow
         self._touched: set[str] = set()
         self.record = Record(seed, [resource.subject for resource in self.resources])
 
         self._slack = Slack(self._clock)
-        self._proxy = Proxy(self._organization, self._slack.server.handler)
+        self._proxy = Proxy(self._organization, self._slack.server.handler, self._stranded)
         self._slack.server.handler = self._proxy.slack
         self._endpoint = Loopback(self._proxy.aws)
         self.policy = folder / "policy.json"
@@ -88,7 +111,8 @@ class Scenario:
 
     def _take_a_rough_turn(self) -> None:
         dice = self._dice
-        for resource in self._due():
+        part_way = [each for each in self.resources if each.can_turn_back]
+        for resource in self._due() + [each for each in part_way if each.subject.spared_from == math.inf]:
             is_warned = resource.subject.named_as in self._slack.text
             if resource in self._claimable and is_warned and dice.random() < 0.4:
                 self._spare(resource)
@@ -133,6 +157,12 @@ class Scenario:
             for disk in account.ebs.disks.values():
                 if disk.source and not disk.instance:  # Its owner asked for it back in order to use it.
                     attach(disk, self._clock.now())
+        if duration == PAST_GRACE:
+            for resource in self.resources:
+                resource.scale_in()
+
+    def _stranded(self) -> set[str]:
+        return {unit for resource in self.resources for unit in resource.stranded}
 
     def _weather(self, number: int, undoing: bool) -> Weather:
         dice = random.Random(f"{self.record.seed} {number}")
@@ -176,7 +206,7 @@ class Scenario:
             "AWS_ACCESS_KEY_ID": "AKIAGPUSWEEP",
             "AWS_SECRET_ACCESS_KEY": "fake",
             "GPUSWEEP_APPLY": "true",
-            "GPUSWEEP_CALL_TIMEOUT": "" if calm else CALL_TIMEOUT,
+            "GPUSWEEP_CALL_TIMEOUT": "" if calm else self._call_timeout,
             "GPUSWEEP_POLICY": str(self.policy),
             "GPUSWEEP_SLACK_WEBHOOK": self._slack.url,
             "GPUSWEEP_STATE": f"s3://{STORE_BUCKET}/",

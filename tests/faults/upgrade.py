@@ -15,10 +15,10 @@ from harness.services.bucket import Version
 
 from .launcher import COMMAND_LINE
 from .record import Run
-from .scenario import PAST_GRACE, Scenario
+from .scenario import PAIRS, PAST_GRACE, Scenario
 
 #: Three idle instances and three oversized ones, in one account.
-SEED = 30
+SEED = 2 * len(PAIRS)
 STOPPED, STOPPING, _, RESIZING, WARNED, _ = (f"i-{number:017x}" for number in range(1, 7))
 KEEP = "gpusweep:keep"
 
