@@ -74,7 +74,7 @@ lint: $(TOOLS) $(TERRAFORM) ## Check the Rust, the Python, the CloudFormation te
 	MYPYPATH=tests/e2e $(MYPY) $(call scripts,tests/bench tests/fixtures/checkpoints tests/pages tests/simulation tests/trace)
 	MYPYPATH=tests/e2e $(MYPY) $(call scripts,tests/faults) tests/install_programs.py
 	MYPYPATH=tests/e2e $(MYPY) -m harness.cluster_workloads
-	"$(BIN)/cfn-lint" infra/*.yaml
+	"$(BIN)/cfn-lint" infra/*.yaml infra/kubernetes/access-entry.yaml
 	"$(TERRAFORM)" fmt -check -diff infra/terraform
 
 simulation: ## Run 1,000 seeds of the simulation, and see it fail without each safeguard

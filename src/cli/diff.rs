@@ -80,9 +80,10 @@ pub async fn diff(settings: Settings, args: &Diff) -> Finished {
 async fn live(old: Settings, new: Settings) -> Result<Observed, Failure> {
     let (old, mut new) = (Setup::from_settings(old).await?, Setup::from_settings(new).await?);
     let (before, mut scope_set) = (old.scope_set().await?, new.scope_set().await?);
-    let scopes = [before.scopes, scope_set.scopes.clone()];
+    let scopes = [before.swept(), scope_set.swept()];
     for scope in scopes[0].iter().filter(|scope| !scopes[1].contains(scope)) {
         match new.aws.enter(&scope.account).await {
+            Ok(()) if before.only_for_clusters.contains(scope) => scope_set.only_for_clusters.push(scope.clone()),
             Ok(()) => scope_set.scopes.push(scope.clone()),
             Err(why) => scope_set.problems.push(scope.problem(None, why)),
         }

@@ -28,7 +28,7 @@ pub async fn explain(settings: Settings, named: &Named) -> Finished {
         past.extend(records.into_iter().map(|record| (record.finding.scope(), record.finding.resource)));
         past.retain(|(place, kind)| given.allows(place) && named.kinds.contains(kind));
     }
-    if store.is_some() && found.is_none() && given.accounts.is_empty() {
+    if store.is_some() && found.is_none() && given.accounts.is_empty() && !named.is_in_a_cluster() {
         let accounts: BTreeSet<String> = past.iter().map(|(place, _)| place.account.clone()).collect();
         setup.settings.accounts = accounts.difference(&setup.named_accounts().await?).cloned().collect();
         is_outside = !setup.settings.accounts.is_empty();

@@ -14,6 +14,7 @@ use crate::domain::summary::Summary;
 use crate::domain::tags::{Tags, same_text};
 use crate::domain::target::Target;
 use crate::engine::observe::ports::VolumeFilter;
+use crate::engine::observe::workload::cluster_of;
 use crate::engine::ports::{Cloud, Store};
 use crate::engine::records::{history, index};
 use crate::engine::{ScopeSet, each, explain};
@@ -24,6 +25,9 @@ const SCOPES_AT_ONCE: usize = 32;
 
 /// Asks the likely regions first, and all the others only if it is in none of them. `None` if it is nowhere.
 pub async fn find(setup: &Setup, target: &Named) -> Result<Option<(Scope, Target)>, Failure> {
+    if target.is_in_a_cluster() {
+        return in_cluster(setup, target).await;
+    }
     // A bare name means first what the given policy has rules for. A role that was fitted to it may see no other kind.
     let has_rule =
         |kind: &Kind| setup.settings.policy.is_none() || setup.policy.rules.iter().any(|rule| rule.resource == *kind);
@@ -34,6 +38,19 @@ pub async fn find(setup: &Setup, target: &Named) -> Result<Option<(Scope, Target
         }
     }
     if target.may_be_tag { by_name_tag(setup, &target.id).await } else { Ok(None) }
+}
+
+/// Its id names its cluster, and the policy says where that is.
+async fn in_cluster(setup: &Setup, target: &Named) -> Result<Option<(Scope, Target)>, Failure> {
+    let name = cluster_of(&target.id);
+    let (_, scope) = setup.clusters().find(|(cluster, _)| cluster.name == name).ok_or_else(|| {
+        Failure::Usage(format!("the policy has no cluster `{name}`: give --policy the one that names it, and check any --region or --account"))
+    })?;
+    setup.aws.enter(&scope.account).await.map_err(Failure::CannotRun)?;
+    let (mut found, problems) = explain::locate(&setup.run(None, ScopeSet::default()), &[scope], target).await;
+    problems.first().map_or(Ok(found.pop()), |problem| {
+        Err(Failure::CannotRun(format!("the cluster {name} could not be asked: {}", problem.message)))
+    })
 }
 
 /// A name need not be unique, so every region is asked. A role that may list only one of the two kinds is no failure.
@@ -154,6 +171,12 @@ pub async fn require(setup: &Setup, target: &Named) -> Result<(Scope, Target), F
 }
 
 pub fn not_found(setup: &Setup, target: &Named) -> Failure {
+    if target.is_in_a_cluster() {
+        return Failure::Usage(format!(
+            "there is no {}: give the id of its top owner, as a report shows it",
+            target.id
+        ));
+    }
     let given = &setup.settings.regions;
     let regions = if given.is_empty() { "any enabled region".to_owned() } else { either(given) };
     Failure::Usage(format!(
@@ -166,6 +189,7 @@ pub fn not_found(setup: &Setup, target: &Named) -> Failure {
 
 pub fn searched_accounts(setup: &Setup) -> String {
     match setup.settings.accounts.as_slice() {
+        [] if setup.caller.is_nobody() => "the policy's clusters".to_owned(),
         [] if setup.has_members() => "the policy's accounts".to_owned(),
         [] => format!("account {}", setup.caller.account),
         given => format!("account {}", either(given)),

@@ -23,6 +23,7 @@ use crate::setup::{Failure, Settings, Setup};
 
 pub async fn snooze(settings: Settings, timed: &Timed) -> Finished {
     let setup = Setup::with_any_policy(settings).await?;
+    let setup = if timed.target.is_in_a_cluster() { setup.knowing_clusters().await? } else { setup };
     let (scope, target) = locate::require(&setup, &timed.target).await?;
     let before = observe::observer(target.kind).tags(&*setup.aws.observer(&scope), &target.id).await;
     let until = write_time(&setup, &scope, &target, timed.duration, SNOOZE_UNTIL).await?;

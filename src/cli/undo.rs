@@ -8,6 +8,7 @@ use super::{Finish, Finished, locate, signals, terminal};
 use crate::domain::finding::{Finding, Outcome};
 use crate::domain::format::either;
 use crate::domain::kinds::{LedgerKind, parse_any_name};
+use crate::domain::kinds::{Platform, definition};
 use crate::domain::scope::Scope;
 use crate::engine::ports::Notify;
 use crate::engine::undo::{self, Candidate};
@@ -24,9 +25,12 @@ pub async fn undo(settings: Settings, subject: &str, yes: bool) -> Finished {
     let named = renamed.transpose()?.flatten().or(named);
     let subject = named.as_ref().map_or(subject, |named| &named.id).to_owned();
     let mut candidates = undo::candidates(&*store, &subject).await?;
+    let needs_clusters = candidates.iter().any(|it| definition(it.finding.resource).platform == Platform::Kubernetes);
+    let setup = if needs_clusters { setup.knowing_clusters().await? } else { setup };
     // A run is undone wherever it acted. A name can mean something else in an account that was not asked about.
-    let is_reachable =
-        |account: &String| setup.has_members() || Run::is_id(&subject) || *account == setup.caller.account;
+    let is_reachable = |account: &String| {
+        setup.has_members() || Run::is_id(&subject) || needs_clusters || *account == setup.caller.account
+    };
     candidates
         .retain(|Candidate { finding, .. }| is_reachable(&finding.account) && setup.settings.allows(&finding.scope()));
     if let Some(named) = &named {
@@ -121,7 +125,7 @@ pub async fn undo(settings: Settings, subject: &str, yes: bool) -> Finished {
 
 /// Whether its account goes without saying.
 fn is_alone(setup: &Setup, finding: &Finding) -> bool {
-    !setup.has_members() && finding.account == setup.caller.account
+    (!setup.has_members() && finding.account == setup.caller.account) || finding.scope().is_cluster()
 }
 
 fn place(setup: &Setup, finding: &Finding) -> String {

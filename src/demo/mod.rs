@@ -1,5 +1,6 @@
 //! The real judge and planner, over an invented estate.
 
+mod cluster;
 mod curves;
 mod endpoints;
 mod instances;
@@ -75,6 +76,7 @@ fn capture(history: Span) -> Capture {
     estate.endpoints = Fetched::Known(endpoints::all());
     estate.groups = Fetched::Known(instances::groups(history));
     estate.notebooks = Fetched::Known(endpoints::notebooks(history));
+    estate.clusters = Fetched::Known(vec![cluster::ml(history)]);
     estate.other = Fetched::Known(endpoints::other_spend());
     estate.volumes = Fetched::Known(storage::volumes());
     estate.trees = Fetched::Known(storage::trees());

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Check, Verdict};
 use crate::domain::finding::{self, AdviceCode, Finding};
 use crate::domain::format::{dollars, round, sample};
+use crate::domain::kinds::is_unrequested;
 use crate::domain::kinds::{RuleKey, definition, spelling};
 use crate::domain::policy::metrics::{MetricSources, OwnName};
 use crate::domain::report::Report;
@@ -46,7 +47,9 @@ pub struct Uncovered {
 
 pub fn check(report: &Report, configured: &MetricSources) -> Check {
     let uses_metrics = |finding: &&Finding| {
-        definition(finding.resource).takes(finding.when, RuleKey::Floor) && finding.monthly_cost_usd != Some(0.0)
+        definition(finding.resource).takes(finding.when, RuleKey::Floor)
+            && !is_unrequested(finding)
+            && finding.monthly_cost_usd != Some(0.0)
     };
     let mut resources: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
     for finding in report.findings.loose().iter().filter(uses_metrics) {

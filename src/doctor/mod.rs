@@ -1,5 +1,6 @@
 //! Checks a set-up from end to end, and changes nothing.
 
+mod clusters;
 pub mod coverage;
 mod keys;
 mod permissions;
@@ -115,8 +116,17 @@ async fn checks(settings: Settings, questions: &Questions) -> Result<Vec<Check>,
         records::last_sweep(store),
     );
     let keys = keys::check(&setup, &report, questions).await;
-    Ok(vec![
-        Verdict::ok(format!("signed in as {}", setup.caller.arn)).of(CREDENTIALS),
+    let clusters = if setup.policy.clusters.is_empty() {
+        Vec::new()
+    } else {
+        clusters::check(&setup, &scope_set, questions).await
+    };
+    let caller = match setup.caller.is_nobody() {
+        true => "there are none for AWS, and this policy needs none".to_owned(),
+        false => format!("signed in as {}", setup.caller.arn),
+    };
+    let checks = [
+        Verdict::ok(caller).of(CREDENTIALS),
         policy.of("policy"),
         accounts.of("accounts"),
         permissions.of("permissions"),
@@ -125,8 +135,9 @@ async fn checks(settings: Settings, questions: &Questions) -> Result<Vec<Check>,
         store_check.of("store"),
         slack.of("slack"),
         last_sweep.of("last-sweep"),
-        coverage::check(&report, &setup.policy.metrics),
-    ])
+    ];
+    let clusters = clusters.into_iter().map(|verdict| verdict.of("clusters"));
+    Ok(checks.into_iter().chain(clusters).chain([coverage::check(&report, &setup.policy.metrics)]).collect())
 }
 
 fn policy(setup: &Setup) -> Verdict {

@@ -30,6 +30,9 @@ struct Tally {
 }
 
 pub async fn check(setup: &Setup, scope_set: &ScopeSet, store: Option<&dyn Store>, questions: &Questions) -> Verdict {
+    if setup.caller.is_nobody() {
+        return Verdict::ok("this policy needs none in AWS");
+    }
     let state = store.map(|store| store.address("")).or(setup.settings.state.clone());
     let settings = Settings { state, ..setup.settings.clone() };
     let mut tally = Tally { lacks_only_optional: true, ..Tally::default() };

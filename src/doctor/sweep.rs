@@ -6,7 +6,7 @@ use crate::domain::report::Report;
 use crate::domain::scope::Problem;
 
 pub fn reading(report: &Report) -> Verdict {
-    if report.regions.is_empty() {
+    if report.regions.is_empty() && report.clusters.is_empty() {
         return Verdict::failed("there was nowhere to look", "mend the accounts check first");
     }
     if report.complete {

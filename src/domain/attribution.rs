@@ -1,5 +1,6 @@
 //! Whose a resource is, and the ways of adding resources up.
 
+use super::kinds::namespace_of;
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,7 @@ pub enum By {
     UseCase,
     Account,
     Region,
+    Namespace,
     /// Only `savings` takes it.
     #[value(skip)]
     Resource,
@@ -51,6 +53,7 @@ impl Owned for Finding {
             By::UseCase => self.use_case.as_deref(),
             By::Account => Some(&self.account),
             By::Region => Some(&self.region),
+            By::Namespace => namespace_of(self.resource, &self.id),
             By::Resource => Some(&self.id),
         }
     }
@@ -59,7 +62,7 @@ impl Owned for Finding {
 impl By {
     /// The tag that a resource can lack in this grouping. Every resource has an account and a region.
     pub fn or_team(self) -> Self {
-        if matches!(self, Self::Account | Self::Region | Self::Resource) { Self::Team } else { self }
+        if matches!(self, Self::Account | Self::Region | Self::Namespace | Self::Resource) { Self::Team } else { self }
     }
 
     pub fn tag_key(self, attribution: &Attribution) -> String {
@@ -67,7 +70,7 @@ impl By {
             Self::Project => &attribution.project,
             Self::Owner => &attribution.owner,
             Self::UseCase => &attribution.use_case,
-            Self::Team | Self::Account | Self::Region | Self::Resource => &attribution.team,
+            Self::Team | Self::Account | Self::Region | Self::Namespace | Self::Resource => &attribution.team,
         };
         keys.first().cloned().unwrap_or_else(|| self.or_team().to_string())
     }

@@ -79,6 +79,10 @@ impl Draw {
         all.into_iter().reduce(add).unwrap_or(Self::NOTHING)
     }
 
+    pub fn times(self, factor: f64) -> Self {
+        Self { watts: self.watts * factor, ..self }
+    }
+
     pub fn of_disks(watts: f64) -> Self {
         Self { watts: watts * PUE, source: EnergySource::Estimated }
     }

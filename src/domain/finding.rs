@@ -168,6 +168,8 @@ pub enum HoldCode {
     BeforeStop,
     GaveWay,
     CannotScaleToZero,
+    Rollout,
+    NoSwitch,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -229,6 +231,7 @@ pub enum AdviceCode {
     LowerCarbonRegion,
     CleanestHours,
     LowerMinimum,
+    UndoByHand,
 }
 
 /// A JSON object, kept as text: a sweep can hold tens of thousands, and a parsed one is several times the size.
@@ -359,7 +362,8 @@ impl Hold {
     /// Whether it shows that someone may want the resource, or that this could not be ruled out.
     pub fn suggests_use(&self) -> bool {
         match self.code {
-            BusyHost | BusyPeer | GpuMemory | Protected | Snoozed | StopProtection | TerminalInput | Unreadable => true,
+            BusyHost | BusyPeer | GpuMemory | Protected | Rollout | Snoozed | StopProtection | TerminalInput
+            | Unreadable => true,
             Managed => self.controller.is_none(),
             _ => false,
         }
@@ -391,6 +395,7 @@ impl HoldCode {
                 | Stack
                 | CannotRebuild
                 | CannotScaleToZero
+                | NoSwitch
         )
     }
 

@@ -31,7 +31,9 @@ pub fn scope() -> Scope {
 
 /// `rules` are YAML flow mappings, separated by commas. Owners keep the usual hours, in UTC.
 pub fn policy(rules: &str) -> Policy {
-    Policy::parse(format!("version: 1\nowners: {{timezone: UTC}}\nrules: [{rules}]").as_bytes(), "test").unwrap()
+    let clusters = if rules.contains("workload") { "clusters: [{name: ml, kubeconfig: ml.yaml}]" } else { "" };
+    Policy::parse(format!("version: 1\nowners: {{timezone: UTC}}\n{clusters}\nrules: [{rules}]").as_bytes(), "test")
+        .unwrap()
 }
 
 /// The same cases on every run.

@@ -15,6 +15,7 @@ macro_rules! with_kinds {
             Other(other): [];
             Group(group): [ScaleDown, RestoreGroup];
             Notebook(notebook): [StopNotebook, StartNotebook];
+            Workload(workload): [Suspend, Resume];
         }
     };
 }

@@ -5,7 +5,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// One account in one region: the unit of observation, limits, leases and failure.
+use super::format::shell_word;
+
+/// In place of the account of a cluster that has none. Its name is in place of its region.
+pub const NO_ACCOUNT: &str = "cluster";
+
+/// One account in one region, or one cluster that has neither: the unit of observation, limits, leases and failure.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Scope {
     pub account: String,
@@ -50,6 +55,19 @@ impl Denied {
 }
 
 impl Scope {
+    pub fn of_cluster(name: &str) -> Self {
+        Self { account: NO_ACCOUNT.to_owned(), region: name.to_owned() }
+    }
+
+    /// For a command, with a space before it. A cluster of its own is found by the id alone.
+    pub fn region_flag(&self) -> String {
+        if self.is_cluster() { String::new() } else { format!(" --region {}", shell_word(&self.region)) }
+    }
+
+    pub fn is_cluster(&self) -> bool {
+        self.account == NO_ACCOUNT
+    }
+
     pub fn problem(&self, id: Option<&str>, message: impl ToString) -> Problem {
         Problem {
             account: Some(self.account.clone()),

@@ -1,5 +1,6 @@
 //! An operation in brief: all that `savings` needs of it, and all that `undo` needs to choose what to take back.
 
+use super::kinds::namespace_of;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Not;
 
@@ -199,6 +200,7 @@ impl Owned for Summary {
             By::UseCase => use_case.as_deref(),
             By::Account => Some(&self.account),
             By::Region => Some(&self.region),
+            By::Namespace => namespace_of(self.resource, &self.id),
             By::Resource => Some(self.run.as_ref().unwrap_or(&self.id)),
         }
     }

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::time::Time;
 
+/// Begins the key of each of gpusweep's tags.
+pub const OURS: &str = "gpusweep:";
 pub const KEEP: &str = "gpusweep:keep";
 pub const SNOOZE_UNTIL: &str = "gpusweep:snooze-until";
 pub const STOP_AT: &str = "gpusweep:stop-at";

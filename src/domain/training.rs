@@ -167,6 +167,7 @@ impl Owned for Job {
             By::UseCase => self.use_case.as_deref(),
             By::Account => Some(&self.account),
             By::Region => Some(&self.region),
+            By::Namespace => None,
             By::Resource => Some(&self.name),
         }
     }

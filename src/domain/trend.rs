@@ -1,5 +1,6 @@
 //! Idle dollars by week: those that were spent, which sweeps tally as they go, and those that were saved.
 
+use super::kinds::{is_unrequested, namespace_of};
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -34,12 +35,15 @@ struct Spent {
     week: Time,
     /// Team, project, owner and use case.
     labels: [Option<String>; 4],
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    namespace: Option<String>,
     usd: f64,
 }
 
 /// A resource, or a run of checkpoints, that one sweep found unused.
 pub struct Idle {
     labels: [Option<String>; 4],
+    namespace: Option<String>,
     monthly_usd: f64,
     /// For how long that sweep shows it to have been so.
     shown_for: Span,
@@ -99,7 +103,9 @@ pub fn find_idle(findings: &[Finding], policy: &Policy, found: &mut BTreeMap<Sco
     }
     for ((scope, _), (finding, shown_for)) in longest {
         let labels = [&finding.team, &finding.project, &finding.owner, &finding.use_case].map(Clone::clone);
-        let new = Idle { labels, monthly_usd: 0.0, shown_for, counts_back: finding.when.tests_idleness() };
+        let namespace = namespace_of(finding.resource, &finding.id).map(str::to_owned);
+        let counts_back = finding.when.tests_idleness() && !is_unrequested(finding);
+        let new = Idle { labels, namespace, monthly_usd: 0.0, shown_for, counts_back };
         let key = format!("{}/{}", finding.resource, finding.counts_as().0);
         found.entry(scope).or_default().entry(key).or_insert(new).monthly_usd +=
             finding.monthly_cost_usd.unwrap_or(0.0);
@@ -124,9 +130,16 @@ impl Tally {
                 let week = monday_of(start);
                 let end = now.min(week + WEEK);
                 let usd = idle.monthly_usd * (end - start).as_seconds() as f64 / 3600.0 / HOURS_A_MONTH;
-                match self.weeks.iter_mut().rfind(|spent| spent.week == week && spent.labels == idle.labels) {
+                match self.weeks.iter_mut().rfind(|spent| {
+                    (spent.week, &spent.labels, &spent.namespace) == (week, &idle.labels, &idle.namespace)
+                }) {
                     Some(spent) => spent.usd += usd,
-                    None => self.weeks.push(Spent { week, labels: idle.labels.clone(), usd }),
+                    None => self.weeks.push(Spent {
+                        week,
+                        labels: idle.labels.clone(),
+                        namespace: idle.namespace.clone(),
+                        usd,
+                    }),
                 }
                 start = end;
             }
@@ -146,6 +159,7 @@ impl Owned for (&Scope, &Spent) {
             By::UseCase => use_case.as_deref(),
             By::Account => Some(&scope.account),
             By::Region => Some(&scope.region),
+            By::Namespace => self.1.namespace.as_deref(),
             By::Resource => None,
         }
     }
@@ -221,6 +235,7 @@ mod tests {
     fn idle_for(hours: i64) -> BTreeMap<String, Idle> {
         let idle = Idle {
             labels: Default::default(),
+            namespace: None,
             monthly_usd: HOURS_A_MONTH,
             shown_for: Span::hours(hours),
             counts_back: true,

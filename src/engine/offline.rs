@@ -31,19 +31,21 @@ pub struct Capture {
 
 /// With `depth`, it holds enough history for a backtest too.
 pub async fn capture(run: &Run<'_>, depth: Option<Depth>) -> Capture {
-    let (now, ledger) = (run.clock.now(), Ledger::default());
+    let (now, ledger, scopes) = (run.clock.now(), Ledger::default(), run.scope_set.swept());
     let observe_scope = async |scope| {
         let request = ObserveRequest { now, ..run.request(scope, run.only, &ledger, Focus::Capture) };
         let cloud = run.cloud.observer(scope);
         let mut estate = observe(&*cloud, request).await;
         for (depth, kind) in depth.into_iter().flat_map(|depth| Kind::VARIANTS.iter().map(move |kind| (depth, *kind))) {
-            let lookback = Lookback::buckets_from(history_start(depth, run.policy, kind, now));
-            observer(kind).read_history(&*cloud, request, lookback, &mut estate).await;
+            if estate.could_hold(kind) {
+                let lookback = Lookback::buckets_from(history_start(depth, run.policy, kind, now));
+                observer(kind).read_history(&*cloud, request, lookback, &mut estate).await;
+            }
         }
         estate
     };
-    progress::begin("reading", run.scope_set.scopes.len());
-    let estates = each(&run.scope_set.scopes, SCOPES_AT_ONCE, |scope| progress::step(observe_scope(scope))).await;
+    progress::begin("reading", scopes.len());
+    let estates = each(&scopes, SCOPES_AT_ONCE, |scope| progress::step(observe_scope(scope))).await;
     Capture { captured_at: now, estates, problems: run.scope_set.problems.clone() }
 }
 
@@ -55,7 +57,7 @@ pub fn sweep(capture: &Capture, policy: &Policy, only: &RuleFilter) -> Report {
         parts.push(Gathered { matched: estate.matched(policy), ..Gathered::default() });
         for (_, only) in LedgerKind::under(only).filter(|(_, only)| only.rules(policy).next().is_some()) {
             let facts = Facts { estate, policy, only: &only, ledger: ledger.view(), now: estate.observed_at };
-            parts.push(gather(plan(facts, judge(facts), None), estate, None));
+            parts.push(gather(plan(facts, judge(facts), None), facts, None));
             let absent = facts.rules().filter(|rule| !estate.has_tried(rule.resource));
             let problems = absent.map(|rule| estate.lacks(rule.resource));
             parts.push(Gathered { problems: problems.collect(), ..Gathered::default() });

@@ -33,7 +33,10 @@ impl Session<'_> {
         }
         if let Some(record) = saving.change(&standing) {
             match ended_savings::write(self.store, self.scope, record).await {
-                Ok(record) => self.lease.ledger.add_to_log(Logged::SavingEnded(record)),
+                Ok(record) => {
+                    saving.share = record.share.or(saving.share);
+                    self.lease.ledger.add_to_log(Logged::SavingEnded(record));
+                }
                 Err(error) => {
                     self.problem(Some(&saving.target.id), error);
                     return true;
@@ -41,7 +44,7 @@ impl Session<'_> {
             }
         }
         (saving.confirmed_at, saving.is_paused) = (now, false);
-        matches!(standing, Standing::Stands | Standing::StandsAgain(_))
+        matches!(standing, Standing::Stands | Standing::StandsAgain(_) | Standing::Grown { .. })
     }
 
     /// Returns false if its owner cannot be told yet. For a day, the next sweep then tries again.

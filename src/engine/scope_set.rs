@@ -11,6 +11,9 @@ use crate::domain::scope::{Problem, Scope};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct ScopeSet {
     pub scopes: Vec<Scope>,
+    /// Those that are swept only for the clusters in them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub only_for_clusters: Vec<Scope>,
     /// Those of the policy that this run leaves out.
     pub unswept: Vec<Scope>,
     /// Those that the policy has left, with work still to be finished there.
@@ -29,8 +32,12 @@ pub struct ScopeSet {
 }
 
 impl ScopeSet {
+    pub fn swept(&self) -> Vec<Scope> {
+        [&self.scopes[..], &self.only_for_clusters].concat()
+    }
+
     pub fn to_visit(&self) -> Vec<Scope> {
-        [&self.scopes[..], &self.leftovers].concat()
+        [self.swept(), self.leftovers.clone()].concat()
     }
 
     pub fn accounts(&self) -> BTreeSet<&String> {
@@ -41,6 +48,7 @@ impl ScopeSet {
     pub fn in_words(&self) -> String {
         let regions = count(self.scopes.iter().map(|scope| &scope.region).collect::<BTreeSet<_>>().len(), "region");
         match self.accounts().len() {
+            0 if !self.only_for_clusters.is_empty() => "the policy's clusters".to_owned(),
             1 => regions,
             accounts => format!("{regions} in {}", count(accounts, "account")),
         }

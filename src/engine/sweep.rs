@@ -16,7 +16,8 @@ use super::{Run, TIME_TO_ACT, each, progress, quiet_runs, wakes};
 use crate::domain::finding::{Finding, Hold, Outcome};
 use crate::domain::format::{count, sample};
 use crate::domain::kinds::LedgerKind;
-use crate::domain::kinds::estate::Estate;
+use crate::domain::kinds::Overlap;
+use crate::domain::kinds::judge::Facts;
 use crate::domain::kinds::judge::judge;
 use crate::domain::ledger::Ledger;
 use crate::domain::plan::{Item, Plan, plan};
@@ -43,7 +44,7 @@ type Swept = (Gathered, BTreeSet<String>);
 
 pub async fn sweep(run: &Run<'_>) -> Report {
     let mode = if run.effectors.is_some() { Mode::Apply } else { Mode::DryRun };
-    let scopes = &run.scope_set.scopes;
+    let scopes = &run.scope_set.swept();
     let heading = Heading {
         run_id: run.id.clone(),
         mode,
@@ -188,7 +189,7 @@ impl Part<'_> {
         let matched = estate.matched(self.run.policy);
         let quiet = quiet_runs::take(request, &mut estate, global_hold, true);
         let facts = request.facts(&estate);
-        let mut gathered = gather(plan(facts, judge(facts), global_hold), &estate, global_hold);
+        let mut gathered = gather(plan(facts, judge(facts), global_hold), facts, global_hold);
         gathered.findings.append(quiet);
         (Gathered { matched, ..gathered }, estate.missed)
     }
@@ -251,7 +252,7 @@ impl Part<'_> {
             Err(error) => (Vec::new(), Err(error)),
         };
 
-        *gathered = Gathered { matched, ..gather(plan, &estate, global_hold) };
+        *gathered = Gathered { matched, ..gather(plan, facts, global_hold) };
         gathered.findings.append(quiet);
         if !resumed.is_empty() {
             let is_driven =
@@ -264,7 +265,8 @@ impl Part<'_> {
     }
 }
 
-pub(super) fn gather(plan: Plan<'_>, estate: &Estate, global_hold: Option<&Hold>) -> Gathered {
+pub(super) fn gather(plan: Plan<'_>, facts: Facts<'_>, global_hold: Option<&Hold>) -> Gathered {
+    let estate = facts.estate;
     let chart = |Item { judged, .. }: &Item<'_>| {
         let chart = judged.subject.readings?.chart(judged.rule, estate.observed_at)?;
         Some((chart_key(&judged.finding), chart))
@@ -278,6 +280,7 @@ pub(super) fn gather(plan: Plan<'_>, estate: &Estate, global_hold: Option<&Hold>
         problems: estate.problems.clone(),
         denied: Denied::of([estate]),
         matched: BTreeSet::new(),
+        overlap: Overlap::of(facts),
         notes: global_hold
             .map(|global_hold| format!("Nothing is acted on: {}.", global_hold.detail))
             .into_iter()

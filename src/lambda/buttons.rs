@@ -13,6 +13,7 @@ use crate::adapters::environment::variable;
 use crate::adapters::slack::Signature;
 use crate::adapters::slack::buttons::{LARGEST_REQUEST, Press};
 use crate::domain::fetched::Fault;
+use crate::domain::kinds::{Platform, definition};
 use crate::domain::policy::accounts::Accounts;
 use crate::domain::press::{Effect, Pressed};
 use crate::domain::s3::S3Address;
@@ -51,7 +52,9 @@ impl Buttons {
         let (status, text) = match self.read(&aws, request).await {
             Ok(press) => {
                 if let Some(press) = press {
-                    let _ = timeout_at(give_up_at, honour(&aws, reaching.as_ref().err(), &press, give_up_at)).await;
+                    let _ =
+                        timeout_at(give_up_at, honour(&aws, reaching.as_ref().err(), function_arn, &press, give_up_at))
+                            .await;
                 }
                 (200, "")
             }
@@ -105,15 +108,25 @@ impl Buttons {
 /// The function's own ARN says as much of the caller as STS would, and takes no time.
 fn reach_members(aws: &Aws, function_arn: &str) -> Result<Aws, Fault> {
     let role = setup::member_role(&Accounts::default()).map_err(|failure| Fault::refused(failure.to_string()))?;
-    let account = function_arn.split(':').nth(4).unwrap_or_default().to_owned();
+    let account = account_of(function_arn).to_owned();
     Ok(aws.clone().with_members(Identity { account, arn: function_arn.to_owned() }, role))
 }
 
-async fn honour(aws: &Aws, unusable: Option<&Fault>, press: &Press, give_up_at: Instant) {
+fn account_of(arn: &str) -> &str {
+    arn.split(':').nth(4).unwrap_or_default()
+}
+
+async fn honour(aws: &Aws, unusable: Option<&Fault>, function_arn: &str, press: &Press, give_up_at: Instant) {
     let Press { scope, target, user_id, user_name, request, .. } = press;
     let now = WallClock.now();
     let result = async {
         unusable.cloned().map_or(Ok(()), Err)?;
+        let aws = match definition(target.kind).platform {
+            Platform::Aws => aws,
+            Platform::Kubernetes => &setup::with_policys_clusters(aws, account_of(function_arn))
+                .await
+                .map_err(|failure| Fault::refused(failure.to_string()))?,
+        };
         aws.enter(&scope.account).await.map_err(Fault::refused)?;
         press::press(&*aws.observer(scope), &*aws.actor(scope), target, request, now).await
     };

@@ -103,7 +103,7 @@ impl Invocation {
             run_id,
             mode,
             generated_at: began_at,
-            scopes: &scope_set.scopes,
+            scopes: &scope_set.swept(),
             policy: &self.setup.policy,
             only: &only,
         };

@@ -67,7 +67,7 @@ fn identity(page: &mut Page, finding: &Finding) {
     let cost = finding.monthly_cost_usd.map(|cost| format!("{} a month", dollars(cost)));
     let facts = [
         finding.resource_type.clone(),
-        Some(format!("account {}", finding.account)),
+        (!finding.scope().is_cluster()).then(|| format!("account {}", finding.account)),
         Some(finding.region.clone()),
         cost,
         labelled("team", &finding.team),

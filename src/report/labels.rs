@@ -16,6 +16,7 @@ pub fn heading(by: By) -> &'static str {
         By::UseCase => "Use case",
         By::Account => "Account",
         By::Region => "Region",
+        By::Namespace => "Namespace",
         By::Resource => "Resource",
     }
 }

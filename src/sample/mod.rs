@@ -1,5 +1,6 @@
 //! Invented resources, for the demo and the tests.
 
+mod cluster;
 mod endpoint;
 mod group;
 pub mod instance;

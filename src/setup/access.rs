@@ -7,6 +7,7 @@ use super::{Failure, GRID, Settings, member_role};
 use crate::adapters::environment::variable;
 use crate::domain::access::{Access, Request, Role};
 use crate::domain::kind::Kind;
+use crate::domain::policy::metrics::Prometheus;
 use crate::domain::policy::{Policy, Regions, Secret};
 use crate::domain::region::partition;
 use crate::domain::s3::S3Address;
@@ -15,7 +16,9 @@ impl Settings {
     /// For any account and any KMS key, in the partition of the regions.
     pub fn request<'a>(&self, policy: &'a Policy, access: Access, role: Role) -> Result<Request<'a>, Failure> {
         let sources = match role {
-            Role::Buttons => vec![variable(SIGNING_SECRET)],
+            Role::Buttons => {
+                vec![variable(SIGNING_SECRET), self.policy.clone().filter(|_| !policy.clusters.is_empty())]
+            }
             _ => vec![self.policy.clone(), variable(GRID), variable(WEBHOOK), variable(BOT_TOKEN)],
         };
         let sources: Vec<String> = sources.into_iter().flatten().collect();
@@ -23,10 +26,13 @@ impl Settings {
             Secret::Parameter(name) => Some(format!("ssm:{name}")),
             Secret::Variable(name) => variable(name),
         });
-        let tokens = policy.metrics.tokens().filter(|_| role == Role::Sweeper).filter_map(|secret| match secret {
-            Secret::Parameter(name) => Some(format!("ssm:{name}")),
-            Secret::Variable(_) => None,
-        });
+        let tokens =
+            policy.prometheus().filter_map(Prometheus::token).filter(|_| role == Role::Sweeper).filter_map(|secret| {
+                match secret {
+                    Secret::Parameter(name) => Some(format!("ssm:{name}")),
+                    Secret::Variable(_) => None,
+                }
+            });
         let named = sources
             .iter()
             .cloned()
@@ -78,6 +84,8 @@ impl Settings {
             Regions::Listed(names) => [names.as_slice(), &self.regions].concat(),
             Regions::All | Regions::Callers => Vec::new(),
         };
+        let eks = policy.clusters.iter().filter(|cluster| cluster.is_eks() && !regions.is_empty());
+        regions.extend(Vec::from_iter(eks.map(|cluster| cluster.scope("").region)));
         regions.sort();
         regions.dedup();
         regions

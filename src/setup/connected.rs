@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::clusters;
 use super::slack::SlackDirectory;
 use super::{Failure, Settings, parse_policy};
 use crate::adapters::aws::{Aws, Identity};
@@ -56,9 +57,13 @@ impl Setup {
             None => remote_policy(&aws, settings.policy.as_deref().unwrap_or_default()).await?,
         };
         let role = member_role(&policy.accounts)?;
-        let caller = aws.identity().await?;
+        let caller = match aws.identity().await {
+            Err(_) if !clusters::needs_aws(&policy) => Identity::nobody(),
+            caller => caller?,
+        };
         let directory = SlackDirectory::new(&aws);
         let aws = aws.with_metric_sources(policy.metrics.clone()).with_members(caller.clone(), role);
+        let aws = aws.with_clusters(&settings.clusters(&policy), &caller.account);
         Ok(Self { aws, caller, policy, settings, directory })
     }
 
@@ -132,7 +137,7 @@ impl Setup {
     }
 }
 
-async fn remote_policy(aws: &Aws, source: &str) -> Result<Policy, Failure> {
+pub(super) async fn remote_policy(aws: &Aws, source: &str) -> Result<Policy, Failure> {
     let fetch = async {
         if let Some(name) = source.strip_prefix("ssm:") {
             return required_parameter(aws, name).await.map(String::into_bytes);

@@ -3,6 +3,8 @@
 #[cfg(feature = "aws")]
 mod access;
 #[cfg(feature = "aws")]
+mod clusters;
+#[cfg(feature = "aws")]
 mod connected;
 mod documents;
 #[cfg(feature = "aws")]
@@ -16,6 +18,8 @@ mod store;
 #[cfg(feature = "aws")]
 pub mod sweeping;
 
+#[cfg(feature = "aws")]
+pub use self::clusters::with_policys_clusters;
 #[cfg(feature = "aws")]
 pub use self::connected::{Setup, connect, member_role};
 pub use self::documents::{GRID, grid, parse_policy, policy_from_file};

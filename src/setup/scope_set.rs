@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::clusters::sweeps_regions;
 use super::{Failure, Setup};
 use crate::domain::fetched::Fault;
 use crate::domain::kind::Kind;
@@ -66,6 +67,13 @@ impl Setup {
     }
 
     pub async fn scope_set(&self) -> Result<ScopeSet, Failure> {
+        let mut scope_set =
+            if sweeps_regions(&self.policy) { self.regional_scopes().await? } else { ScopeSet::default() };
+        self.add_clusters(&mut scope_set).await;
+        Ok(scope_set)
+    }
+
+    async fn regional_scopes(&self) -> Result<ScopeSet, Failure> {
         if !self.settings.accounts.is_empty() {
             let excluded = self.expand(&self.policy.accounts.exclude).await?;
             if let Some(id) = self.settings.accounts.iter().find(|id| excluded.contains(*id)) {
@@ -149,7 +157,11 @@ impl Setup {
 
     /// The same for a command about one resource, which is known to be in `scope`.
     pub async fn scope_set_around(&self, scope: &Scope) -> Result<ScopeSet, Failure> {
-        let all = if self.looks_across_scopes() { self.scope_set().await? } else { ScopeSet::default() };
+        let all = if self.looks_across_scopes() && !scope.is_cluster() {
+            self.scope_set().await?
+        } else {
+            ScopeSet::default()
+        };
         let unswept = [all.scopes, all.unswept].concat();
         Ok(ScopeSet { scopes: vec![scope.clone()], unswept, bucket_owners: None, problems: Vec::new(), ..all })
     }

@@ -15,6 +15,7 @@ impl Setup {
         }
         let address = match &self.settings.state {
             Some(address) => Some(address.clone()),
+            None if self.caller.is_nobody() => None,
             None => self.aws.parameter(STATE_PARAMETER).await.map_err(|fault| {
                 Failure::CannotRun(format!("the store could not be looked up in {STATE_PARAMETER} ({fault}): give --state, or set GPUSWEEP_STATE"))
             })?,

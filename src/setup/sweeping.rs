@@ -54,10 +54,10 @@ impl Setup {
     pub async fn scope_set_for(&self, options: SweepOptions<'_>) -> Result<ScopeSet, Failure> {
         let mut scope_set = self.scope_set().await?;
         let Some(store) = options.store.filter(|_| options.apply) else { return Ok(scope_set) };
+        let swept = scope_set.swept();
         let has_failed =
             |scope: &Scope| scope_set.problems.iter().any(|problem| problem.account.as_ref() == Some(&scope.account));
-        let is_left_out =
-            |scope: &Scope| self.settings.allows(scope) && !scope_set.scopes.contains(scope) && !has_failed(scope);
+        let is_left_out = |scope: &Scope| self.settings.allows(scope) && !swept.contains(scope) && !has_failed(scope);
         let (found, errors) = leftovers::find(store, &self.policy_source(), WallClock.now(), is_left_out).await;
         scope_set.problems.extend(errors.into_iter().map(Problem::general));
         for (scope, ids) in found {

@@ -18,6 +18,7 @@ PERMISSIVE = {
 TOLERATED_TWICE = {
     *("base64", "block-buffer", "cpufeatures", "crypto-common", "digest", "sha1"),
     *("const-oid", "getrandom", "hmac", "rand_core", "sha2"),  # `aws login` signs with an older set.
+    *("granit-parser", "jiff", "jiff-core", "serde-saphyr", "tower-http"),  # kube has its own of these.
     *("syn", "thiserror", "thiserror-impl"),
 }
 
@@ -53,4 +54,4 @@ def test_every_dependency_is_used():
     source = "".join(path.read_text() for path in (REPOSITORY / "src").rglob("*.rs"))
     names = [*manifest["dependencies"], *manifest["dev-dependencies"]]
     unused = [name for name in names if not re.search(rf"\b{name.replace('-', '_')}(::|,)", source)]
-    assert unused == ["getrandom"], "Cargo.toml says why that one is there"
+    assert unused == ["getrandom", "k8s-openapi"], "Cargo.toml says why those are there"

@@ -30,6 +30,15 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// For a policy that needs nothing of AWS.
+    pub fn nobody() -> Self {
+        Self { account: String::new(), arn: "not signed in to AWS".to_owned() }
+    }
+
+    pub fn is_nobody(&self) -> bool {
+        self.account.is_empty()
+    }
+
     pub fn partition(&self) -> &str {
         self.arn.split(':').nth(1).unwrap_or("aws")
     }

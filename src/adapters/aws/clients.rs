@@ -10,6 +10,7 @@ use aws_config::{Region, SdkConfig};
 use tokio::time::Instant;
 
 use super::allowance::Allowances;
+use super::clusters::Clusters;
 use super::metric_sources::Sources;
 use super::pace::Pace;
 use super::run_command::Pinned;
@@ -39,6 +40,7 @@ pub struct Aws {
     pub(super) members: Option<Rc<members::Members>>,
     /// `None` until the policy is known.
     pub(super) metric_sources: Option<Rc<Sources>>,
+    pub(super) clusters: Option<Rc<Clusters>>,
     pub(super) meter: Rc<Meter>,
     pub(super) pricing: OnceCell<aws_sdk_pricing::Client>,
 }
@@ -72,6 +74,7 @@ pub(super) struct Regional {
     pub(super) auto_scaling: OnceCell<aws_sdk_applicationautoscaling::Client>,
     pub(super) groups: OnceCell<aws_sdk_autoscaling::Client>,
     pub(super) metric_sources: Option<Rc<Sources>>,
+    pub(super) clusters: Option<Rc<Clusters>>,
     pub(super) shared: Rc<Shared>,
 }
 
@@ -85,6 +88,7 @@ impl Aws {
             shared: RefCell::default(),
             members: None,
             metric_sources: None,
+            clusters: None,
             pricing: OnceCell::new(),
             meter: Rc::default(),
         }
@@ -142,6 +146,7 @@ impl Aws {
         Regional {
             shared,
             metric_sources,
+            clusters: self.clusters.clone(),
             ..Regional::new(&config, &scope.region, self.caller(self.read_until), account)
         }
     }
@@ -184,6 +189,7 @@ impl Regional {
             auto_scaling: OnceCell::new(),
             groups: OnceCell::new(),
             metric_sources: None,
+            clusters: None,
             shared: Rc::default(),
         }
     }

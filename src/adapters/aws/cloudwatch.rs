@@ -13,12 +13,14 @@ use crate::domain::time::Span;
 use crate::engine::observe::ports::{MetricFilter, Metrics, Query};
 
 pub const GRANTS: &[Grant] = &[
-    Grant::new("FindMetrics", Access::Read, &["cloudwatch:ListMetrics"]).needed_by(&[Need::Rule(Kind::Instance)]),
+    Grant::new("FindMetrics", Access::Read, &["cloudwatch:ListMetrics"])
+        .needed_by(&[Need::Rule(Kind::Instance), Need::ClusterInCloudWatch]),
     Grant::new("ReadMetrics", Access::Read, &["cloudwatch:GetMetricData"]).needed_by(&[
         Need::Rule(Kind::Instance),
         Need::Rule(Kind::Endpoint),
         Need::Rule(Kind::Volume),
         Need::Rule(Kind::Notebook),
+        Need::ClusterInCloudWatch,
     ]),
 ];
 

@@ -17,6 +17,7 @@ use super::{Aws, Identity, Regional};
 use crate::adapters::aws::sdk::{fault, incomplete};
 use crate::domain::access::{Access, Grant, Role};
 use crate::domain::fetched::{Fault, FaultKind};
+use crate::domain::scope::NO_ACCOUNT;
 use crate::domain::scope::Scope;
 
 pub const GRANTS: &[Grant] = &[Grant::new("EnterMembers", Access::Read, &["sts:AssumeRole"])
@@ -111,7 +112,7 @@ impl Aws {
 
     fn role_in(&self, account: &str) -> Option<AssumedRole> {
         let Members { caller, role, roles } =
-            self.members.as_deref().filter(|members| members.caller.account != account)?;
+            self.members.as_deref().filter(|members| members.caller.account != account && account != NO_ACCOUNT)?;
         let new = || AssumedRole {
             sts: client!(aws_sdk_sts, &self.home().config),
             arn: format!("arn:{}:iam::{account}:role/{role}", caller.partition()),

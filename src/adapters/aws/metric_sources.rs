@@ -31,7 +31,7 @@ use crate::engine::observe::instance::hosts::Hosts;
 /// CloudWatch's PromQL needs only what its other calls do.
 pub const GRANTS: &[Grant] = &[Grant::new("QueryWorkspaces", Access::Read, &["aps:QueryMetrics"])
     .on(&["{workspace}"])
-    .needed_by(&[Need::Rule(Kind::Instance)])
+    .needed_by(&[Need::Rule(Kind::Instance), Need::Rule(Kind::Workload)])
     .at_home()];
 
 const QUERY_PATH: &str = "api/v1/query_range";
@@ -43,7 +43,7 @@ pub(super) struct Sources {
     prometheus: Vec<Source>,
 }
 
-struct Source {
+pub(super) struct Source {
     settings: Prometheus,
     http: Http,
     authorization: OnceCell<Result<String, Fault>>,
@@ -70,24 +70,32 @@ struct Service<'a> {
 
 impl Aws {
     pub fn with_metric_sources(self, MetricSources { own_names, prometheus }: MetricSources) -> Self {
-        let source = |settings| Source { settings, http: Http::default(), authorization: OnceCell::new() };
         let sources =
-            Sources { home: self.clone(), own_names, prometheus: prometheus.into_iter().map(source).collect() };
+            Sources { home: self.clone(), own_names, prometheus: prometheus.into_iter().map(Source::new).collect() };
         Self { metric_sources: Some(Rc::new(sources)), ..self }
     }
 }
 
+impl Source {
+    pub(super) fn new(settings: Prometheus) -> Self {
+        Self { settings, http: Http::default(), authorization: OnceCell::new() }
+    }
+}
+
 impl Regional {
+    pub(super) fn promql<'a>(&'a self, source: &'a Source, home: &'a Aws) -> Api<'a> {
+        let dialect = if source.settings == Prometheus::CloudWatch { Dialect::CloudWatch } else { Dialect::Prometheus };
+        Api::new(
+            source.settings.name(),
+            dialect,
+            Box::new(Route { source, home, scope: self, credentials: OnceCell::new() }),
+        )
+    }
+
     pub(super) fn all_sources(&self, hosts: Hosts, window: Window) -> AllSources<'_> {
         let (hosts, sources) = (Rc::new(hosts), self.metric_sources.as_deref());
-        let mut prometheus = Vec::new();
-        for (home, source) in sources.iter().flat_map(|all| all.prometheus.iter().map(|source| (&all.home, source))) {
-            let dialect =
-                if source.settings == Prometheus::CloudWatch { Dialect::CloudWatch } else { Dialect::Prometheus };
-            let route = Route { source, home, scope: self, credentials: OnceCell::new() };
-            let api = Api::new(source.settings.name(), dialect, Box::new(route));
-            prometheus.push(PrometheusGpus::new(api, Rc::clone(&hosts), window));
-        }
+        let apis = sources.iter().flat_map(|all| all.prometheus.iter().map(|source| self.promql(source, &all.home)));
+        let prometheus = apis.map(|api| PrometheusGpus::new(api, Rc::clone(&hosts), window)).collect();
         let own_names = sources.map_or(&[][..], |sources| &sources.own_names);
         AllSources { cloudwatch: CloudWatchGpus { metrics: self, own_names, hosts }, prometheus }
     }

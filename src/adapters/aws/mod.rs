@@ -26,6 +26,8 @@ mod clients;
 #[cfg(feature = "aws")]
 mod cloudwatch;
 #[cfg(feature = "aws")]
+mod clusters;
+#[cfg(feature = "aws")]
 mod cost_explorer;
 #[cfg(feature = "aws")]
 mod ec2;
@@ -62,5 +64,6 @@ mod simulator;
 use self::clients::Regional;
 #[cfg(feature = "aws")]
 pub use self::{
-    account::Identity, clients::Aws, permissions::grants, s3::copies::CopyFolder, s3::store::S3Store, sdk::root_cause,
+    account::Identity, clients::Aws, permissions::grants, s3::copies::CopyFolder, s3::store::S3Store, sdk::Caller,
+    sdk::root_cause,
 };

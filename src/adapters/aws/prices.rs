@@ -26,7 +26,7 @@ pub const GRANTS: &[Grant] = &[
         .at_home()
         .optional(),
     Grant::new("ReadSpotPrices", Access::Read, &["ec2:DescribeSpotPriceHistory"])
-        .needed_by(&[Need::Pricing(Kind::Instance)])
+        .needed_by(&[Need::Pricing(Kind::Instance), Need::Pricing(Kind::Workload)])
         .optional(),
 ];
 

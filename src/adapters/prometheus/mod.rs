@@ -5,6 +5,7 @@ mod exporters;
 pub mod http;
 mod inventory;
 mod owners;
+mod pods;
 mod readings;
 mod selection;
 mod source;
@@ -13,6 +14,7 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use futures::join;
 
+pub use self::pods::PrometheusPods;
 pub use self::source::PrometheusGpus;
 use super::cloudwatch_gpus::CloudWatchGpus;
 use crate::domain::fetched::{Fault, Fetched};

@@ -38,6 +38,14 @@ pub enum Owner {
     Unknown,
 }
 
+/// Where a series is from, among one cluster's nodes.
+pub enum Placed {
+    On(usize),
+    /// No label names a host.
+    Unnamed,
+    Elsewhere,
+}
+
 /// The labels to keep when series are merged.
 pub fn host_labels(dialect: Dialect, with_pods: bool) -> Vec<String> {
     let plain = ID_LABELS.iter().chain(&NAME_LABELS).chain(&[TARGET]).chain(&CLUSTER_LABELS);
@@ -81,6 +89,16 @@ pub fn find(labels: &Labels, clusters: &Clusters, hosts: &Hosts) -> Owner {
         }
         _ => doubtful(format!("fits {}", sample(&fitting))),
     }
+}
+
+/// `node_named` takes any name of a node, or that of a DaemonSet's pod on it, in lower case.
+pub fn on_node(labels: &Labels, node_named: &dyn Fn(&str) -> Option<usize>) -> Placed {
+    let found = match by_id(labels) {
+        Some(id) => node_named(id),
+        None => names(labels).chain(values(labels, &POD_LABELS)).find_map(|name| node_named(&name.to_lowercase())),
+    };
+    let is_named = by_id(labels).is_some() || values(labels, &NAME_LABELS).next().is_some();
+    found.map_or(if is_named { Placed::Elsewhere } else { Placed::Unnamed }, Placed::On)
 }
 
 fn names(labels: &Labels) -> impl Iterator<Item = &str> {

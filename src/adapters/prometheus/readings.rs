@@ -112,7 +112,8 @@ impl Reader<'_> {
                         }
                     }
                 };
-                let query = |braces: &str| query(question, &by, &format!("{name}{braces}[{}s]", range.as_seconds()));
+                let query =
+                    |braces: &str| over_time(signal, stat, &by, &format!("{name}{braces}[{}s]", range.as_seconds()));
                 self.api.ask(&query, &Selection::new(exporter.key, Some(&keys)), times, &mut take).await?;
             }
         }
@@ -130,7 +131,7 @@ fn counts_for(id: &str, owner: &Owner, stat: Stat) -> bool {
     }
 }
 
-fn query(Question { signal, stat, .. }: Question, by: &str, samples: &str) -> String {
+pub fn over_time(signal: Signal, stat: Stat, by: &str, samples: &str) -> String {
     let (across, within) = match stat {
         Stat::Maximum => ("max", "max"),
         Stat::Minimum => ("min", "min"),

@@ -20,7 +20,7 @@ use crate::engine::observe::metrics::{Faults, Wanted};
 
 /// The dimensions under which a metric's id says which device it is of.
 const DEVICE: &str = "gpu";
-const KEY: &str = "key";
+pub const KEY: &str = "key";
 
 pub struct PrometheusGpus<'a> {
     api: Api<'a>,
@@ -117,7 +117,7 @@ impl<'a> PrometheusGpus<'a> {
 }
 
 /// The position of its exporter, and its signal.
-fn identify(id: &MetricId) -> Option<(usize, Signal)> {
+pub fn identify(id: &MetricId) -> Option<(usize, Signal)> {
     EXPORTERS.iter().enumerate().find_map(|(position, exporter)| {
         exporter.signals().find(|(_, name)| *name == id.name).map(|(signal, _)| (position, signal))
     })

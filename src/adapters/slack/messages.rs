@@ -9,6 +9,7 @@ use crate::domain::finding::Finding;
 use crate::domain::format::{dollars, shell_word};
 use crate::domain::kinds::checkpoint::data::{KEEP_OBJECT, split_key};
 use crate::domain::kinds::instance::stop;
+use crate::domain::kinds::undo_by_hand;
 use crate::domain::kinds::{definition, spelling, summarize_run};
 use crate::domain::notice::{News, Notice, unprotected_production};
 use crate::domain::policy::{Action, Condition};
@@ -128,14 +129,17 @@ fn notice_blocks(Notice { news, undo_until, .. }: &Notice, finding: &Finding, st
         unprotected_production(finding).map(|advice| format!(":warning: {}", prose(&advice.text))).unwrap_or_default();
     let saving = finding
         .monthly_saving_usd
-        .map(|saving| format!(" That saves {} a month.", dollars(saving)))
+        .map(|saving| {
+            let when = if finding.action == Action::Suspend { ", once its nodes go" } else { "" };
+            format!(" That saves {} a month{when}.", dollars(saving))
+        })
         .unwrap_or_default();
     let deed = [finding.action.participle().to_owned()]
         .into_iter()
         .chain(finding.change.as_ref().map(|change| prose(&change.to_string())))
         .collect::<Vec<_>>()
         .join(" ");
-    let copy = finding.disk_copy.as_ref();
+    let (copy, by_hand) = (finding.disk_copy.as_ref(), undo_by_hand(finding).and_then(|line| command(&line)));
     let lines = match news {
         News::Underway(state) => vec![format!(
             ":construction: {what} *is being resized*: {}. The next sweep carries on, and starts it again.",
@@ -161,6 +165,7 @@ fn notice_blocks(Notice { news, undo_until, .. }: &Notice, finding: &Finding, st
                 format!("You would lose: {}.", prose(&finding.losses()))
             },
             copy.map(|copy| format!("Saved first: {}.", prose(&copy.in_words()))).unwrap_or_default(),
+            by_hand.as_ref().map(|line| format!("Afterwards, this brings it back: {line}")).unwrap_or_default(),
             how_to_keep(finding, style),
         ],
         News::Flagged => {
@@ -182,6 +187,10 @@ fn notice_blocks(Notice { news, undo_until, .. }: &Notice, finding: &Finding, st
                 how_to_keep(finding, style),
             ]
         }
+        News::GaveWay(why) if finding.action == Action::Suspend => vec![
+            format!(":leftwards_arrow_with_hook: {what} *is running again*: {}.", prose(why)),
+            format!("It is not {deed} again. To have that tried once more: {}", run("snooze", " 1h")),
+        ],
         News::GaveWay(why) => vec![
             format!(":leftwards_arrow_with_hook: {what} *has capacity again*: {}.", prose(why)),
             format!("It is not {deed} again. To put back what is left as it was: {}", run("undo", "")),
@@ -214,6 +223,8 @@ fn notice_blocks(Notice { news, undo_until, .. }: &Notice, finding: &Finding, st
                         moment(*until),
                         run("undo", "")
                     )
+                } else if let Some(line) = &by_hand {
+                    format!("To get it back: {}, or {line}", run("undo", ""))
                 } else if finding.action == Action::ScaleToZero {
                     format!("A request wakes it. To have it stay up as before: {}", run("undo", ""))
                 } else if let Some(link) =
@@ -277,11 +288,15 @@ fn changes_to_make(finding: &Finding) -> Vec<String> {
 
 /// A gpusweep command about this resource. It names the region, because an endpoint can have a namesake in the owner's.
 pub fn owners_command(finding: &Finding, style: &Style, verb: &str, more: &str) -> String {
-    let account = if style.names_accounts { format!("--account {} ", finding.account) } else { String::new() };
+    let account = if style.names_accounts && !finding.scope().is_cluster() {
+        format!("--account {} ", finding.account)
+    } else {
+        String::new()
+    };
     let store =
         style.store.as_deref().filter(|_| verb == "undo").map(|store| format!(" --state {}", shell_word(store)));
     let (id, store) = (spelling(&finding.target()), store.unwrap_or_default());
-    let line = format!("gpusweep {verb} {account}{id}{more} --region {}{store}", finding.region);
+    let line = format!("gpusweep {verb} {account}{id}{more}{}{store}", finding.scope().region_flag());
     command(&line).unwrap_or_else(|| format!("give its address to {}", code(&format!("gpusweep {verb}"))))
 }
 
@@ -299,10 +314,12 @@ fn how_to_keep(finding: &Finding, style: &Style) -> String {
         Condition::Oversized => String::new(),
         _ => ", or just use it".to_owned(),
     };
+    let platform = definition(finding.resource).platform;
     format!(
-        "To keep it: run {}, or add a tag with {}{other_way}.",
+        "To keep it: run {}, or add a {} with {}{other_way}.",
         owners_command(finding, style, "snooze", " 3d"),
-        to_type(&code(KEEP), &code("true"))
+        platform.tag_noun(),
+        to_type(&code(&platform.respell(KEEP)), &code("true"))
     )
 }
 
@@ -322,7 +339,7 @@ fn particulars(finding: &Finding) -> String {
         finding.resource_type.as_deref().map(prose),
         finding.monthly_cost_usd.map(|cost| format!("{} a month", dollars(cost))),
         finding.monthly_co2e_kg.filter(|kg| *kg >= 0.5).map(|kg| format!("{kg:.0} kg CO2e")),
-        Some(format!("{} in {}", prose(&finding.region), prose(&finding.account))),
+        (!finding.scope().is_cluster()).then(|| format!("{} in {}", prose(&finding.region), prose(&finding.account))),
         Some(format!("rule {}", code(&finding.rule))),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")

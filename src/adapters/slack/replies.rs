@@ -23,7 +23,7 @@ impl Press {
     fn reply(&self, result: &Result<Answer, Fault>) -> String {
         let (who, what) = (format!("<@{}>", self.user_id), code(&self.target.id));
         let run = |verb: &str, more: &str| {
-            code(&format!("gpusweep {verb} {}{more} --region {}", spelling(&self.target), self.scope.region))
+            code(&format!("gpusweep {verb} {}{more}{}", spelling(&self.target), self.scope.region_flag()))
         };
         let is_for_tonight = matches!(self.request, Request::LeaveOnTonight(_));
         match result {

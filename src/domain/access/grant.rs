@@ -3,6 +3,7 @@
 use crate::domain::kind::Kind;
 use crate::domain::kinds::definition;
 use crate::domain::policy::accounts::Members;
+use crate::domain::policy::clusters::Cluster;
 use crate::domain::policy::{Action, Condition, Policy, Regions, Rule};
 
 /// Each includes those before it.
@@ -47,6 +48,8 @@ pub enum Need {
     WorkingHours,
     /// A rule that has machines get ready to stop.
     AskingHosts,
+    /// A cluster whose metrics are in CloudWatch.
+    ClusterInCloudWatch,
     AllRegions,
     LivePrices,
     BilledPrices,
@@ -136,6 +139,7 @@ impl Need {
             Self::AskingHosts => {
                 policy.rules.iter().any(|rule| rule.asks_hosts() && rule.action.reclaims() && !rule.dry_run)
             }
+            Self::ClusterInCloudWatch => policy.clusters.iter().any(Cluster::reads_cloudwatch),
             Self::AllRegions => policy.regions == Regions::All,
             Self::LivePrices => policy.prices.live,
             Self::BilledPrices => policy.prices.is_billed,

@@ -3,7 +3,10 @@
 use super::{MOST_REGIONS_IN_ARNS, Request};
 use crate::domain::kinds::objects_read_above;
 use crate::domain::policy::accounts::Members;
+use crate::domain::policy::clusters::{Cluster, Reach};
+use crate::domain::policy::metrics::Prometheus;
 use crate::domain::policy::{Action, Rule, WarnBy};
+use crate::domain::region::partition;
 use crate::domain::s3::S3Address;
 use crate::domain::tags::STATUS;
 
@@ -74,7 +77,8 @@ fn values(word: &str, request: &Request<'_>) -> Vec<String> {
         "copy-key" => named_keys(copies().next().is_some()),
         // IAM fills this in from the credentials, so one policy serves every instance and none can name another.
         "own-instance" => vec!["${ec2:SourceInstanceARN}".to_owned()],
-        "workspace" => policy.metrics.workspaces().cloned().collect(),
+        "workspace" => policy.prometheus().filter_map(Prometheus::workspace).cloned().collect(),
+        "cluster" => policy.clusters.iter().flat_map(|cluster| eks_arns(cluster, request)).collect(),
         "member" => members(request)
             .iter()
             .map(|id| format!("arn:{partition}:iam::{id}:role/{}", request.member_role))
@@ -102,7 +106,17 @@ fn members(request: &Request<'_>) -> Vec<String> {
     let id = |members: &Members| if let Members::Account(id) = members { Some(id.clone()) } else { None };
     let listed: Option<Vec<String>> =
         named.include.iter().filter(|members| !named.exclude.contains(members)).map(id).collect();
-    listed.unwrap_or_else(|| vec!["*".to_owned()])
+    let of_clusters = request.policy.clusters.iter().filter_map(|cluster| match &cluster.reach {
+        Reach::Eks { account, .. } => account.clone().filter(|id| !request.accounts.contains(id)),
+        Reach::Kubeconfig { .. } => None,
+    });
+    listed.map_or_else(|| vec!["*".to_owned()], |listed| listed.into_iter().chain(of_clusters).collect())
+}
+
+fn eks_arns(cluster: &Cluster, request: &Request<'_>) -> Vec<String> {
+    let Reach::Eks { name, region, account } = &cluster.reach else { return Vec::new() };
+    let account = account.as_deref().unwrap_or("{account}");
+    expand(&format!("arn:{}:eks:{region}:{account}:cluster/{name}", partition(region)), request)
 }
 
 /// IAM's way to write the characters that would otherwise match others.

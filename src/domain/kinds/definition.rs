@@ -13,10 +13,12 @@ use crate::domain::kind::Kind;
 use crate::domain::policy::{Action, Condition, Identity, RuleFilter};
 use crate::domain::s3::S3Address;
 use crate::domain::series::BUCKET;
+use crate::domain::tags::OURS;
 use crate::domain::time::{HOUR, Span};
 
 pub struct Definition {
     pub id: IdSyntax,
+    pub platform: Platform,
     pub ledger: LedgerKind,
     /// The kind whose readings it is judged by, if not its own.
     pub made_of: Option<Kind>,
@@ -96,8 +98,18 @@ pub enum IdSyntax {
     Name,
     /// The same, with this test of its form. Messages give it as `KIND/NAME`, since another kind may have the name too.
     QualifiedName(fn(&str) -> bool),
+    /// Several parts with slashes between. This gives it as reports show it, if it has that form.
+    Path(fn(&str) -> Option<String>),
     /// No command takes it.
     None,
+}
+
+/// Whose resource it is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Platform {
+    Aws,
+    /// Its tags are labels and annotations, whose keys cannot hold a colon.
+    Kubernetes,
 }
 
 /// What a rule's `select.types` and `to` are checked against.
@@ -134,6 +146,31 @@ impl Definition {
     }
 }
 
+impl Platform {
+    const OURS_ON_KUBERNETES: &str = "gpusweep/";
+
+    /// `text`, with each of our tags' keys as an owner must write it there.
+    pub fn respell(self, text: &str) -> String {
+        match self {
+            Self::Aws => text.to_owned(),
+            Self::Kubernetes => text.replace(OURS, Self::OURS_ON_KUBERNETES),
+        }
+    }
+
+    /// The other way, for one key.
+    pub fn read_key(self, key: &str) -> String {
+        let rest = key.strip_prefix(Self::OURS_ON_KUBERNETES).filter(|_| self == Self::Kubernetes);
+        rest.map_or_else(|| key.to_owned(), |rest| format!("{OURS}{rest}"))
+    }
+
+    pub fn tag_noun(self) -> &'static str {
+        match self {
+            Self::Aws => "tag",
+            Self::Kubernetes => "label",
+        }
+    }
+}
+
 impl IdSyntax {
     /// The id as reports show it. `None` if `text` has another form.
     pub fn read(self, text: &str) -> Option<Result<String, String>> {
@@ -143,6 +180,7 @@ impl IdSyntax {
                 .is_some_and(|hex| hex.len() >= 8 && hex.bytes().all(|b| b.is_ascii_hexdigit())),
             Self::Name => is_sagemaker_name(text),
             Self::QualifiedName(has_form) => has_form(text),
+            Self::Path(read) => return read(text).map(Ok),
             Self::S3Address if S3Address::is_meant(text) => {
                 return Some(S3Address::parse(text.trim_end_matches('/')).map(|address| address.to_string()));
             }

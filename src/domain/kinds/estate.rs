@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::checkpoint::data::{References, Tree};
-use super::definition;
 use super::endpoint::data::Endpoint;
 use super::group::data::Group;
 use super::instance::data::Instance;
 use super::notebook::data::Notebook;
 use super::other::data::OtherSpend;
 use super::volume::data::Volume;
+use super::workload::data::Cluster;
+use super::{Platform, definition};
 use crate::domain::fetched::{Fault, FaultKind, Fetched};
 use crate::domain::kind::Kind;
 use crate::domain::policy::Policy;
@@ -39,6 +40,8 @@ pub struct Estate {
     pub groups: Fetched<Vec<Group>>,
     #[serde(default, skip_serializing_if = "Fetched::is_not_fetched")]
     pub notebooks: Fetched<Vec<Notebook>>,
+    #[serde(default, skip_serializing_if = "Fetched::is_not_fetched")]
+    pub clusters: Fetched<Vec<Cluster>>,
     #[serde(default)]
     pub other: Fetched<Vec<OtherSpend>>,
     #[serde(default)]
@@ -60,6 +63,9 @@ pub struct Estate {
     /// Whether the organization denied a listing here, in a region that nobody named.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_denied: bool,
+    /// Whether its scope was visited only for a cluster that is in it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_only_for_clusters: bool,
     /// Resources that the deadline kept us from reading in full.
     #[serde(skip)]
     pub missed: BTreeSet<String>,
@@ -90,9 +96,13 @@ impl Estate {
         policy.matched(|see| kinds().for_each(|kind| (definition(kind).identities)(self, &mut |it| see(kind, it))))
     }
 
-    /// Whether this kind was asked for at all.
+    /// Whether this kind was asked for at all, or is not swept here.
     pub fn has_tried(&self, kind: Kind) -> bool {
-        (definition(kind).is_fetched)(self)
+        (definition(kind).is_fetched)(self) || !self.could_hold(kind)
+    }
+
+    pub fn could_hold(&self, kind: Kind) -> bool {
+        !self.is_only_for_clusters || definition(kind).platform == Platform::Kubernetes
     }
 
     /// The problem with a capture that never asked for this kind.
@@ -103,7 +113,7 @@ impl Estate {
     /// Takes in the kinds that another observation of this scope has fetched.
     pub fn absorb(&mut self, mut part: Self) {
         for kind in Kind::VARIANTS {
-            if part.has_tried(*kind) {
+            if (definition(*kind).is_fetched)(&part) {
                 (definition(*kind).absorb)(self, &mut part);
             }
         }

@@ -18,15 +18,20 @@ pub mod other;
 pub mod replay;
 pub mod saving;
 pub mod volume;
+pub mod workload;
 
 pub use self::checkpoint::data::objects_read_above;
 pub use self::checkpoint::stale::retain_runs;
 pub use self::checkpoint::summary::of_run as summarize_run;
-pub use self::definition::{ConditionDefinition, Definition, IdSyntax, LedgerKind, RuleKey, TypeNames, WindowLimits};
+pub use self::definition::{
+    ConditionDefinition, Definition, IdSyntax, LedgerKind, Platform, RuleKey, TypeNames, WindowLimits,
+};
 use self::join::join_kinds;
 pub use self::names::{Named, could_be_id_of, kind_by_form, parse_any_name, parse_name, plain_id, spelling};
 use self::operation::{Effects, Next, Operation, Steps};
 pub use self::volume::SafetySnapshot;
+pub use self::workload::overlap::Overlap;
+pub use self::workload::{is_unrequested, namespace_of, undo_by_hand};
 use super::kind::{Kind, with_kinds};
 use super::progress::Journal;
 use super::time::Time;

@@ -2,6 +2,7 @@
 
 use strum::VariantArray;
 
+use super::Platform;
 use super::{IdSyntax, definition};
 use crate::domain::format::{either, shell_word};
 use crate::domain::kind::Kind;
@@ -85,6 +86,10 @@ pub fn spelling(target: &Target) -> String {
 impl Named {
     pub fn targets(&self) -> impl Iterator<Item = Target> {
         self.kinds.iter().map(|kind| Target::new(*kind, &self.id))
+    }
+
+    pub fn is_in_a_cluster(&self) -> bool {
+        self.kinds.iter().any(|kind| definition(*kind).platform == Platform::Kubernetes)
     }
 
     /// Refuses a name that resources of several of its kinds are `found` to have.

@@ -9,6 +9,7 @@ use super::definition;
 use super::endpoint::data::Variant;
 use super::estate::Estate;
 use super::group::Before;
+use super::workload::operation::Held;
 use crate::domain::kind::Kind;
 use crate::domain::target::Target;
 use crate::domain::time::Time;
@@ -24,6 +25,7 @@ pub enum StateAfterAction {
     EndpointAtZero,
     ScaledDown(Before),
     NotebookStopped,
+    Suspended(Held),
 }
 
 /// An action whose saving goes on. Each sweep checks that its resource is still as the action left it.
@@ -41,9 +43,12 @@ pub struct OpenSaving {
     /// Whether a sweep has seen it woken since it was last seen to stand.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_paused: bool,
+    /// For one that becomes real by parts: how much of it has, from 0 to 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<f64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SavingEnded {
     pub operation: String,
     pub at: Time,
@@ -52,6 +57,9 @@ pub struct SavingEnded {
     /// If it only paused, as an endpoint's does while a request has woken it: when it went on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resumed_at: Option<Time>,
+    /// If it only grew, as a workload's does when a node goes: how much of it is real from then on, from 0 to 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub share: Option<f64>,
 }
 
 /// One kind's resources as they are now.
@@ -66,6 +74,11 @@ pub enum Standing {
     Stands,
     /// It stands, but may not have between when it last did and this time.
     StandsAgain(Time),
+    /// It stands, and from this time on this much of it is real.
+    Grown {
+        at: Time,
+        share: f64,
+    },
     /// It does not, and may again by itself, as an endpoint does that a request has woken.
     Paused,
     /// Its resource went away, at a time that AWS does not give.
@@ -77,6 +90,11 @@ pub enum Standing {
 }
 
 impl StateAfterAction {
+    /// How much of its saving is real at once, from 0 to 1.
+    pub fn first_share(&self) -> f64 {
+        if matches!(self, Self::Suspended(_)) { 0.0 } else { 1.0 }
+    }
+
     /// Whether it leaves the resource off, and still there.
     pub fn is_stop(&self) -> bool {
         !matches!(
@@ -98,18 +116,21 @@ impl<'a> LiveResources<'a> {
 
 impl OpenSaving {
     pub fn new(operation: String, target: Target, state_after: StateAfterAction, confirmed_at: Time) -> Self {
-        Self { operation, target, state_after, confirmed_at, is_being_reversed: false, is_paused: false }
+        Self { operation, target, state_after, confirmed_at, is_being_reversed: false, is_paused: false, share: None }
     }
 
     /// What there is to record of it. Where AWS does not say when it ended, it ended when it was last seen to stand.
     pub fn change(&self, standing: &Standing) -> Option<SavingEnded> {
-        let (at, reversed, resumed_at) = match standing {
-            Standing::Stands => return None,
-            Standing::StandsAgain(at) => (None, false, Some(*at)),
-            Standing::Paused | Standing::Gone => (None, false, None),
-            Standing::Back(at) | Standing::PutBack(at, _) => (*at, true, None),
+        let ended = |at: Option<Time>, reversed| {
+            let at = at.unwrap_or(self.confirmed_at).max(self.confirmed_at);
+            SavingEnded { operation: self.operation.clone(), at, reversed, resumed_at: None, share: None }
         };
-        let at = at.unwrap_or(self.confirmed_at).max(self.confirmed_at);
-        Some(SavingEnded { operation: self.operation.clone(), at, reversed, resumed_at })
+        Some(match *standing {
+            Standing::Stands => return None,
+            Standing::StandsAgain(at) => SavingEnded { resumed_at: Some(at), ..ended(None, false) },
+            Standing::Grown { at, share } => SavingEnded { share: Some(share), ..ended(Some(at), false) },
+            Standing::Paused | Standing::Gone => ended(None, false),
+            Standing::Back(at) | Standing::PutBack(at, _) => ended(at, true),
+        })
     }
 }

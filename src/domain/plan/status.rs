@@ -41,6 +41,7 @@ fn text_with(rule: &Rule, due_at: Option<Time>, remark: &str) -> String {
         Condition::OffHours => format!("idle for {} outside working hours", rule.window),
         when => format!("{when} for {}", rule.window),
     };
+    let platform = definition(rule.resource).platform;
     let next = due_at.map_or_else(String::new, |due| {
         if rule.needs_consent() {
             let opt_out = to_type(HOURS, ALWAYS);
@@ -48,9 +49,10 @@ fn text_with(rule: &Rule, due_at: Option<Time>, remark: &str) -> String {
             return format!("{then} from {due}{remark} - to opt out add a tag with {opt_out}");
         }
         format!(
-            " - will be {} after {due}{remark} - to keep it add a tag with {}",
+            " - will be {} after {due}{remark} - to keep it add a {} with {}",
             rule.action.participle(),
-            to_type(KEEP, "true")
+            platform.tag_noun(),
+            to_type(&platform.respell(KEEP), "true")
         )
     });
     legal_value(&format!("{found}{next}{}", signature(rule)))
@@ -74,7 +76,9 @@ fn is_signed_by(status: &str, rule: &Rule) -> bool {
 
 pub fn stopped_text(action: Action, at: Time) -> String {
     legal_value(&match action {
-        Action::ScaleDown => format!("scaled down by gpusweep at {at} - run gpusweep undo to get it back"),
+        Action::ScaleDown | Action::Suspend => {
+            format!("{} by gpusweep at {at} - run gpusweep undo to get it back", action.participle())
+        }
         _ => format!("{STOPPED}{at} - start it to get it back"),
     })
 }

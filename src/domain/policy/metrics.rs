@@ -47,20 +47,6 @@ impl MetricSources {
     pub fn span_scopes(&self) -> bool {
         self.prometheus.iter().any(|source| *source != Prometheus::CloudWatch)
     }
-
-    pub fn tokens(&self) -> impl Iterator<Item = &Secret> {
-        self.prometheus.iter().filter_map(|source| match source {
-            Prometheus::Server { token, .. } => token.as_ref(),
-            Prometheus::CloudWatch | Prometheus::Workspace { .. } => None,
-        })
-    }
-
-    pub fn workspaces(&self) -> impl Iterator<Item = &String> {
-        self.prometheus.iter().filter_map(|source| match source {
-            Prometheus::Workspace { arn, .. } => Some(arn),
-            Prometheus::Server { .. } | Prometheus::CloudWatch => None,
-        })
-    }
 }
 
 impl OwnName {
@@ -132,6 +118,14 @@ impl Prometheus {
                 Err("this source is signed with AWS credentials: leave the token out".to_owned())
             }
         }
+    }
+
+    pub fn token(&self) -> Option<&Secret> {
+        if let Self::Server { token, .. } = self { token.as_ref() } else { None }
+    }
+
+    pub fn workspace(&self) -> Option<&String> {
+        if let Self::Workspace { arn, .. } = self { Some(arn) } else { None }
     }
 
     /// How errors name it.

@@ -1,6 +1,7 @@
 //! The policy: which resources to look at, what counts as waste, and what to do about it.
 
 pub mod accounts;
+pub mod clusters;
 pub mod metrics;
 pub mod name_pattern;
 mod only;
@@ -15,7 +16,8 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use self::accounts::Accounts;
-use self::metrics::MetricSources;
+use self::clusters::Cluster;
+use self::metrics::{MetricSources, Prometheus};
 pub use self::only::RuleFilter;
 use self::owners::Owners;
 pub use self::rule::{Action, Condition, GpuMemory, HostLimits, Rule};
@@ -34,6 +36,7 @@ pub struct Policy {
     pub max_off_hours: usize,
     pub owners: Owners,
     pub metrics: MetricSources,
+    pub clusters: Vec<Cluster>,
     pub warn_by: WarnBy,
     /// By team, in lower case.
     pub team_webhooks: BTreeMap<String, Secret>,
@@ -86,6 +89,11 @@ impl Policy {
     pub fn fingerprint(&self) -> String {
         let (Spared { tags, lists }, rules) = (&self.protect, Vec::from_iter(self.rules.iter().map(Rule::fingerprint)));
         digest(if lists.is_empty() { json!([tags, rules]) } else { json!([tags, rules, lists]) }.to_string())
+    }
+
+    /// The instances' sources, and the clusters'.
+    pub fn prometheus(&self) -> impl Iterator<Item = &Prometheus> {
+        self.metrics.prometheus.iter().chain(self.clusters.iter().flat_map(|cluster| &cluster.prometheus))
     }
 
     /// Whether its owner or this policy has asked that a resource be left alone now.

@@ -46,6 +46,7 @@ pub enum Action {
     #[serde(rename = "scale-to-zero")]
     #[strum(serialize = "scale-to-zero")]
     ScaleToZero,
+    Suspend,
 }
 
 /// What is serialized, and its order, is the [`Self::fingerprint`].
@@ -155,6 +156,7 @@ impl Action {
             Self::Delete => "deleted",
             Self::ScaleDown => "scaled down",
             Self::ScaleToZero => "scaled to zero",
+            Self::Suspend => "suspended",
         }
     }
 }

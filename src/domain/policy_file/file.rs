@@ -34,6 +34,8 @@ pub struct PolicyFile {
     pub owners: Field<Owners>,
     /// Where GPU metrics come from, beyond the names that gpusweep finds in CloudWatch by itself.
     pub metrics: Field<Metrics>,
+    /// Up to 100 Kubernetes clusters, for the `workload` rules.
+    pub clusters: Field<Vec<Field<Cluster>>>,
     /// The tag keys that say whose a resource is. Of several, the first one present wins.
     pub attribution: Field<Attribution>,
     /// How dollars are worked out.
@@ -131,6 +133,26 @@ pub struct Prometheus {
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(extend("required" = ["name"]))]
+pub struct Cluster {
+    /// Begins its workloads' ids. Up to 63 letters, digits and hyphens. Required.
+    pub name: Field<String>,
+    /// Its name in EKS, or its ARN if it is in another account. Give this or `kubeconfig`.
+    pub eks: Field<String>,
+    /// The region of an `eks` cluster that is given by name.
+    pub region: Field<String>,
+    /// A kubeconfig's path, from the policy's folder.
+    pub kubeconfig: Field<String>,
+    /// The context to use, if the kubeconfig has several.
+    pub context: Field<String>,
+    /// A server's address, a Managed Prometheus workspace's ARN, or `cloudwatch` for its PromQL. Default: for `eks`, Container Insights.
+    pub prometheus: Field<String>,
+    /// Where that server's bearer token is kept: `ssm:NAME` or `env:VARIABLE`.
+    pub prometheus_token: Field<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 pub struct Notify {
     /// What starts a warning's clock: Slack accepting it, or the `gpusweep:status` tag being written. Default: slack.
     #[schemars(schema_with = "words::<WarnBy>")]
@@ -193,7 +215,7 @@ pub struct Rule {
     #[schemars(schema_with = "words::<Condition>")]
     pub when: Field<String>,
     /// How long the condition must have held, such as 6h or 14d. At least 5m for compute. At most 62d for an idle
-    /// instance, group or notebook, and otherwise 450d, except for checkpoints.
+    /// instance, group, notebook or workload, and otherwise 450d, except for checkpoints.
     #[serde(rename = "for")]
     pub window: Field<String>,
     /// What to do. Default: report.

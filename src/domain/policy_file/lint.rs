@@ -5,6 +5,7 @@ use wildmatch::WildMatch;
 use super::mistyped;
 use crate::domain::catalog;
 use crate::domain::format::either;
+use crate::domain::kinds::Platform;
 use crate::domain::kinds::{TypeNames, definition};
 use crate::domain::policy::{Policy, Rule, Selector, TagMatch};
 use crate::domain::tags::Tags;
@@ -52,6 +53,11 @@ pub fn unprotected_production(policy: &Policy) -> Option<String> {
 
 pub fn warnings(policy: &Policy) -> Vec<String> {
     let mut warnings = Vec::from_iter(unprotected_production(policy));
+    if !policy.clusters.is_empty()
+        && policy.rules.iter().all(|rule| definition(rule.resource).platform != Platform::Kubernetes)
+    {
+        warnings.push("no rule looks at `clusters`: add one with `resource: workload`".to_owned());
+    }
     for (position, rule) in policy.rules.iter().enumerate() {
         if let Some(earlier) = policy.rules[..position].iter().find(|earlier| hides(earlier, rule)) {
             warnings.push(format!(

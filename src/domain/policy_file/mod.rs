@@ -1,6 +1,7 @@
 //! From a policy file's bytes to a checked policy, with located errors, warnings and the schema.
 
 mod accounts;
+mod clusters;
 mod field;
 mod file;
 mod lint;

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use strum::VariantArray;
 
+use super::clusters;
 use super::field::{Field, List};
 use super::file::{self, PolicyFile, PricesFrom};
 use super::resolve_rule::rule;
 use super::yaml::{Mistake, Position};
 use super::{accounts, lists, metrics, owners, tag_match};
+use crate::domain::kinds::{Platform, definition};
 use crate::domain::policy::{
     Attribution, Condition, Policy, Prices, Regions, Rule, Secret, Spared, TagMatch, WarnBy, values,
 };
@@ -34,7 +36,7 @@ pub fn policy(file: PolicyFile) -> Result<Policy, Mistake> {
     let warn_by = section(&file.notify, |notify| notify.warn_by.read(|text| values::choice(text, WarnBy::VARIANTS)))?;
     let max_off_hours = section(&file.limits, |limits| limits.max_off_hours.read(|text| values::whole_number(text)))?;
     let from = section(&file.prices, |prices| prices.from.read(|text| values::choice(text, PricesFrom::VARIANTS)))?;
-    let owners = owners::resolve(&file.owners)?;
+    let (owners, clusters) = (owners::resolve(&file.owners)?, clusters::resolve(&file.clusters)?);
     Ok(Policy {
         accounts: accounts::resolve(&file.accounts)?,
         regions: regions(&file.regions)?,
@@ -51,8 +53,9 @@ pub fn policy(file: PolicyFile) -> Result<Policy, Mistake> {
             live: section(&file.prices, |prices| prices.live.read(|flag| Ok(*flag)))?.unwrap_or(true),
             is_billed: from == Some(PricesFrom::CostExplorer),
         },
-        rules: rules(&file.rules, owners.zone.is_some())?,
+        rules: rules(&file.rules, owners.zone.is_some(), !clusters.is_empty())?,
         owners,
+        clusters,
     })
 }
 
@@ -104,7 +107,7 @@ fn attribution(field: &Field<file::Attribution>) -> Result<Attribution, Mistake>
     })
 }
 
-fn rules(field: &Field<Vec<Field<file::Rule>>>, has_zone: bool) -> Result<Vec<Rule>, Mistake> {
+fn rules(field: &Field<Vec<Field<file::Rule>>>, has_zone: bool, has_clusters: bool) -> Result<Vec<Rule>, Mistake> {
     let mut rules: Vec<Rule> = Vec::new();
     // Each is taken out once it has been checked as an exception.
     let mut selects: Vec<Option<&Field<file::Select>>> = Vec::new();
@@ -119,6 +122,10 @@ fn rules(field: &Field<Vec<Field<file::Rule>>>, has_zone: bool) -> Result<Vec<Ru
             let key = if rule.when == Condition::OffHours { given.when.place() } else { given.grace.place() };
             let fix = "add `owners: { timezone: Europe/London }`, with your own zone";
             return Err(key.unwrap_or(place).mistake(format!("working hours need a time zone: {fix}")));
+        }
+        if definition(rule.resource).platform == Platform::Kubernetes && !has_clusters {
+            let fix = "add `clusters: [{ name: ml, eks: NAME, region: us-east-1 }]`, with your own cluster";
+            return Err(given.resource.place().unwrap_or(place).mistake(format!("the policy names no cluster: {fix}")));
         }
         // An earlier rule is an exception to this one, so what it selects is spared.
         for (earlier, select) in rules.iter().zip(&mut selects) {

@@ -5,6 +5,7 @@ mod groups;
 pub mod steps;
 mod totals;
 
+use super::kinds::Overlap;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -35,6 +36,9 @@ pub struct Report {
     #[serde(default)]
     pub accounts: Vec<String>,
     pub regions: Vec<String>,
+    /// Those that have no account or region.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<String>,
     pub complete: bool,
     pub errors: Vec<Problem>,
     /// Worth knowing, but no failure.
@@ -94,6 +98,8 @@ pub struct Gathered {
     /// The policy's ids and names that matched something.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub matched: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Overlap::is_empty")]
+    pub overlap: Overlap,
     /// By [`chart_key`].
     pub charts: BTreeMap<String, Chart>,
 }
@@ -125,6 +131,7 @@ impl Gathered {
         self.notes.extend(other.notes);
         self.denied.0.extend(other.denied.0);
         self.matched.extend(other.matched);
+        self.overlap.append(other.overlap);
         self.charts.extend(other.charts);
     }
 }
@@ -144,7 +151,10 @@ pub fn chart_key(Finding { account, region, id, rule, .. }: &Finding) -> String 
 impl Report {
     pub fn new(heading: Heading<'_>, gathered: Gathered) -> Self {
         let Heading { run_id, mode, generated_at, scopes, policy, only } = heading;
-        let Gathered { mut findings, mut problems, mut notes, denied, matched, charts } = gathered;
+        let Gathered { mut findings, mut problems, mut notes, denied, matched, overlap, charts } = gathered;
+        if !overlap.is_empty() {
+            findings.retain(|finding| !overlap.covers(finding));
+        }
         notes.extend(denied.note());
         problems.extend(denied.problems(scopes));
         findings.sort();
@@ -157,7 +167,9 @@ impl Report {
         let mut seen = BTreeSet::new();
         problems.retain(|problem| seen.insert(problem.to_string()));
         notes.retain(|note| seen.insert(note.clone()));
-        let distinct = |part: fn(&Scope) -> &String| BTreeSet::from_iter(scopes.iter().map(part).cloned());
+        let distinct = |part: fn(&Scope) -> &String| {
+            BTreeSet::from_iter(scopes.iter().filter(|it| !it.is_cluster()).map(part).cloned())
+        };
         let (by, attribution) = (By::default(), policy.attribution.clone());
         let (totals, groups, untagged) = groups::add_up(&findings, by, &by.tag_key(&attribution));
         Self {
@@ -167,6 +179,7 @@ impl Report {
             generated_at,
             accounts: Vec::from_iter(distinct(|scope| &scope.account)),
             regions: Vec::from_iter(distinct(|scope| &scope.region)),
+            clusters: scopes.iter().filter(|scope| scope.is_cluster()).map(|scope| scope.region.clone()).collect(),
             complete: problems.is_empty(),
             errors: problems,
             notes,

@@ -112,8 +112,11 @@ impl Savings {
             let is_taken_within = period.start <= saving.from
                 && (saving.from < period.end || (saving.from == period.end && Self::reaches(period.end, now)));
             if is_taken_within && stretches.first().is_none_or(|first| first.window.start > saving.from) {
-                let window = Window { start: saving.from, end: saving.from };
-                stretches.insert(0, Stretch { window, monthly_usd: *usd, is_carried_over: false });
+                let (window, share) = (Window { start: saving.from, end: saving.from }, saving.share_at(saving.from));
+                stretches.insert(
+                    0,
+                    Stretch { window, monthly_usd: usd.map(|usd| usd * share), share, is_carried_over: false },
+                );
             }
             let source = terms.as_ref().and_then(|terms| terms.price_source).filter(|_| !stretches.is_empty());
             source.into_iter().for_each(|source| *price_sources.entry(source).or_default() += 1);
@@ -160,6 +163,9 @@ impl Savings {
             "Checkpoints deleted from a versioned bucket count no dollars: their old versions bill until they expire.";
         let notes = [
             shown.iter().any(|saving| saving.action.is_deferred).then(|| deferred.to_owned()),
+            shown.iter().any(|saving| saving.share_at(period.end) < 1.0).then(|| {
+                "A suspended workload counts only for those of its nodes that have gone. A sweep names what keeps an empty one.".to_owned()
+            }),
             view.nothing_shown().filter(|_| shown.is_empty() && !savings.is_empty()),
             savings.is_empty().then(|| "The store records no finished action yet: a dry run saves nothing.".to_owned()),
         ];
@@ -227,7 +233,7 @@ impl Calendar {
 }
 
 impl Figures {
-    pub fn of(action: &Summary, Stretch { window, monthly_usd, is_carried_over }: Stretch) -> Self {
+    pub fn of(action: &Summary, Stretch { window, monthly_usd, share, is_carried_over }: Stretch) -> Self {
         let hours = (window.end - window.start).as_seconds() as f64 / 3600.0;
         let months = if action.is_deferred { 0.0 } else { hours / HOURS_A_MONTH };
         let saved_usd = monthly_usd.unwrap_or(0.0) * months;
@@ -235,8 +241,8 @@ impl Figures {
         Self {
             hours: if LedgerKind::of(action.resource) == LedgerKind::Compute { hours } else { 0.0 },
             saved_usd,
-            kwh: action.kwh * months,
-            co2e_kg: action.co2e_kg * months,
+            kwh: action.kwh * months * share,
+            co2e_kg: action.co2e_kg * months * share,
             first_30_days_usd,
             carried_over_usd,
             commitment_usd: saved_usd * action.terms.as_ref().and_then(|terms| terms.commitment_share).unwrap_or(0.0),

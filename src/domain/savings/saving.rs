@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::domain::kinds::saving::SavingEnded;
+use crate::domain::kinds::saving::{SavingEnded, StateAfterAction};
 use crate::domain::progress::{Conclusion, SETTLING};
 use crate::domain::series::Window;
 use crate::domain::summary::Summary;
@@ -24,6 +24,8 @@ pub struct Saving<'a> {
     planned_until: Option<Time>,
     /// When it did not stand, though it did afterwards. Oldest first.
     pauses: Vec<Window>,
+    /// For one that became real by parts: how much of it was from each time on.
+    shares: Vec<(Time, f64)>,
 }
 
 /// A time for which a saving stood at one rate.
@@ -31,6 +33,8 @@ pub struct Saving<'a> {
 pub struct Stretch {
     pub window: Window,
     pub monthly_usd: Option<f64>,
+    /// How much of the action's whole saving that rate is, from 0 to 1.
+    pub share: f64,
     /// Whether it is past the action's first 30 days.
     pub is_carried_over: bool,
 }
@@ -68,6 +72,7 @@ pub fn from_history(operations: &[Summary]) -> Vec<Saving<'_>> {
                 keeps_snapshot: false,
                 planned_until: operation.planned_until,
                 pauses: Vec::new(),
+                shares: Vec::new(),
             });
         }
     }
@@ -82,9 +87,17 @@ impl Saving<'_> {
     }
 
     pub fn take_in(&mut self, ended: &SavingEnded) {
+        if let Some(share) = ended.share {
+            return self.shares.push((ended.at, share));
+        }
         let Some(end) = ended.resumed_at else { return self.end(ended.at, ended.reversed) };
         let place = self.pauses.partition_point(|pause| pause.start < ended.at);
         self.pauses.insert(place, Window { start: ended.at, end });
+    }
+
+    pub fn share_at(&self, at: Time) -> f64 {
+        let first = self.action.state_after.as_ref().map_or(1.0, StateAfterAction::first_share);
+        self.shares.iter().filter(|(from, _)| *from <= at).map(|(_, share)| *share).fold(first, f64::max)
     }
 
     /// When the snapshot that it took is due to go, and what it saves in a month from then.
@@ -100,11 +113,19 @@ impl Saving<'_> {
         let mut all = Vec::new();
         for pause in self.pauses.iter().copied().chain([Window { start: end, end }]) {
             while start < pause.start.min(end) {
-                let cuts = [next_cut(start), stale_at, pause.start].into_iter().chain(later.map(|(at, _)| at));
+                let cuts = [next_cut(start), stale_at, pause.start]
+                    .into_iter()
+                    .chain(later.iter().chain(&self.shares).map(|(at, _)| *at));
                 let window = Window { start, end: cuts.filter(|cut| *cut > start).fold(end, Time::min) };
                 let monthly_usd = later.filter(|(at, _)| start >= *at).map(|(_, usd)| usd).or(self.action.usd);
                 let monthly_usd = if self.action.is_deferred { Some(0.0) } else { monthly_usd };
-                all.push(Stretch { window, monthly_usd, is_carried_over: start >= stale_at });
+                let share = self.share_at(start);
+                all.push(Stretch {
+                    window,
+                    monthly_usd: monthly_usd.map(|usd| usd * share),
+                    share,
+                    is_carried_over: start >= stale_at,
+                });
                 start = window.end;
             }
             start = start.max(pause.end);

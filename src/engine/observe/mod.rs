@@ -40,6 +40,7 @@ mod other;
 pub mod ports;
 mod prices;
 pub mod training;
+pub mod workload;
 pub mod zones;
 
 /// EC2 refills its bucket at 20 Describe calls a second; more at once would only be throttled.
@@ -152,8 +153,11 @@ pub async fn observe(cloud: &dyn Observe, request: ObserveRequest<'_>) -> Estate
         }
         part
     };
-    let kinds = Kind::VARIANTS.iter().copied().filter(|kind| request.wants(*kind));
-    let mut estate = Estate::new(request.scope.clone(), request.now);
+    let is_only_for_clusters =
+        request.scope.is_cluster() || request.scope_set.only_for_clusters.contains(request.scope);
+    let mut estate = Estate { is_only_for_clusters, ..Estate::new(request.scope.clone(), request.now) };
+    let kinds =
+        Vec::from_iter(Kind::VARIANTS.iter().copied().filter(|kind| request.wants(*kind) && estate.could_hold(*kind)));
     each(kinds, Kind::VARIANTS.len(), observe_kind).await.into_iter().for_each(|part| estate.absorb(part));
     estate
 }

@@ -1,4 +1,4 @@
-//! When each action's saving ended or paused. Nothing here is ever rewritten.
+//! When each action's saving ended, paused or grew. Nothing here is ever rewritten.
 
 use super::{StoreError, encode, list, load, load_all, save};
 use crate::domain::kinds::saving::SavingEnded;
@@ -10,7 +10,8 @@ const FOLDER: &str = "/lapsed/";
 /// Returns the end that is on record, which may be an earlier sweep's.
 pub async fn write(store: &dyn Store, scope: &Scope, ended: SavingEnded) -> Result<SavingEnded, StoreError> {
     let pause = ended.resumed_at.map(|_| ended.at.format("-paused-%Y%m%dT%H%M%SZ")).unwrap_or_default();
-    let key = key(scope, &format!("{}{pause}", ended.operation));
+    let growth = ended.share.map(|share| format!("-grown-{share}")).unwrap_or_default();
+    let key = key(scope, &format!("{}{pause}{growth}", ended.operation));
     match save(store, &key, &encode(&ended), None).await? {
         Some(_) => Ok(ended),
         None => Ok(load(store, &key).await?.map_or(ended, |(earlier, _)| earlier)),

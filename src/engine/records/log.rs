@@ -94,6 +94,7 @@ mod tests {
                     at: NOW,
                     reversed: true,
                     resumed_at: None,
+                    share: None,
                 })
             })
             .collect()

@@ -30,6 +30,7 @@ use crate::engine::observe::ports::{
     Endpoints, Instances, Listed, MetricFilter, Metrics, ObjectPage, ObjectQuery, Objects, Query, Spend, VolumeFilter,
     Volumes,
 };
+use crate::engine::observe::workload::ports::{Clusters, Kubernetes, PodMetrics};
 
 #[async_trait(?Send)]
 impl Instances for Access<'_> {
@@ -303,5 +304,20 @@ fn page(world: &World, query: ObjectQuery<'_>) -> ObjectPage {
         objects: page.iter().filter_map(|key| world.objects.get(key)).cloned().collect(),
         folders: page.iter().filter(|key| key.ends_with('/')).cloned().collect(),
         next: page.last().filter(|_| left.len() > page.len()).cloned(),
+    }
+}
+
+/// Workloads are tested against a real API server instead.
+impl Clusters for Access<'_> {
+    fn cluster_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn cluster(&self, name: &str) -> Result<Box<dyn Kubernetes + '_>, Fault> {
+        Err(Fault::refused(format!("there is no cluster {name}")))
+    }
+
+    fn pod_metrics(&self, _: &str) -> Option<Box<dyn PodMetrics + '_>> {
+        None
     }
 }

@@ -72,7 +72,7 @@ fn perform(world: &mut World, call: &Call) -> Result<Option<String>, Fault> {
             | GroupCall::ExitStandby { group, .. }),
         ) => return world.change_group(group, call).map(|()| None).or_else(refuse),
         Call::Notebook(call) => return world.change_notebook(call).map(|()| None).or_else(refuse),
-        Call::Other(never) => match *never {},
+        Call::Other(_) | Call::Workload(_) => unreachable!("the simulation has none"),
         Call::Endpoint(call) if scaled_by(call).is_some() => {
             return world.change_scaling(scaled_by(call).unwrap(), call).or_else(refuse);
         }

@@ -62,13 +62,19 @@ pub fn sheet(report: &Report, rows: &[Row]) -> Sheet {
 
 fn scope(report: &Report) -> String {
     let accounts = match &report.accounts[..] {
+        [] if !report.clusters.is_empty() => String::new(),
         [only] => format!("account {only}"),
         all => count(all.len(), "account"),
     };
     let regions =
         if report.regions.len() <= 3 { report.regions.join(", ") } else { count(report.regions.len(), "region") };
+    let clusters = match &report.clusters[..] {
+        [] => String::new(),
+        [only] => format!("cluster {only}"),
+        all => count(all.len(), "cluster"),
+    };
     let team = report.team.iter().map(|team| format!("team {team}"));
-    let parts = team.chain([accounts, regions, report.generated_at.friendly()]);
+    let parts = team.chain([accounts, regions, clusters, report.generated_at.friendly()]);
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" · ")
 }
 

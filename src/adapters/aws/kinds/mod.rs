@@ -7,6 +7,7 @@ mod instance;
 mod notebook;
 mod other;
 mod volume;
+mod workload;
 
 use async_trait::async_trait;
 

@@ -8,7 +8,7 @@ pub mod store;
 use super::permissions::{THROUGH_S3, with_fix_for_key};
 use super::{Aws, Regional};
 use crate::adapters::aws::sdk::{fault, incomplete, root_cause};
-use crate::domain::access::{Access, Grant};
+use crate::domain::access::{Access, Grant, Role};
 use crate::domain::fetched::{Fault, FaultKind};
 use crate::domain::s3::S3Address;
 use crate::engine::ports::Stored;
@@ -17,7 +17,9 @@ const CUT_SHORT: &str = "CutShort";
 const TRIES_CUT_SHORT: usize = 3;
 
 pub const GRANTS: &[Grant] = &[
-    Grant::new("ReadSettings", Access::Read, &["s3:GetObject"]).on(&["{object}"]).at_home(),
+    Grant::new("ReadSettings", Access::Read, &["s3:GetObject"])
+        .on(&["{object}"])
+        .held_by(&[Role::Sweeper, Role::Buttons]),
     Grant::new("DecryptSettingsAndStoreImplied", Access::Read, &["kms:Decrypt"])
         .on(&["{object-key}", "{store-key}"])
         .only_if(&[THROUGH_S3])

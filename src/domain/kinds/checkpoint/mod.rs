@@ -24,13 +24,14 @@ use std::mem::take;
 
 use self::data::Tree;
 use super::estate::Estate;
-use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, RuleKey, TypeNames, WindowLimits};
+use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, Platform, RuleKey, TypeNames, WindowLimits};
 use crate::domain::policy::Identity;
 use crate::domain::policy::{Action, Condition};
 use crate::domain::time::Span;
 
 pub const DEFINITION: Definition = Definition {
     id: IdSyntax::S3Address,
+    platform: Platform::Aws,
     ledger: LedgerKind::Storage,
     made_of: None,
     conditions: &[ConditionDefinition {

@@ -27,7 +27,9 @@ use self::delete::DeleteEndpoint;
 use self::zero::{Before, ScaleToZero};
 use super::estate::Estate;
 use super::judge::{Assessment, Bill, Facts, Judged, Subject};
-use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, RuleKey, TypeNames, WindowLimits};
+use super::{
+    ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, Platform, RuleKey, TypeNames, WindowLimits,
+};
 use crate::domain::catalog::{self, Shape};
 use crate::domain::energy::Load;
 use crate::domain::finding::{HoldCode, Loss};
@@ -40,6 +42,7 @@ use crate::domain::time::{DAY, Span};
 
 pub const DEFINITION: Definition = Definition {
     id: IdSyntax::Name,
+    platform: Platform::Aws,
     ledger: LedgerKind::Compute,
     made_of: None,
     conditions: &[

@@ -24,7 +24,9 @@ use super::estate::Estate;
 use super::instance::peers::Clusters;
 use super::instance::{bill, off_hours};
 use super::judge::{Assessment, Bill, Facts, Judged, Nightly, Subject, not_running};
-use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, RuleKey, TypeNames, WindowLimits};
+use super::{
+    ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, Platform, RuleKey, TypeNames, WindowLimits,
+};
 use crate::domain::format::{fleet, round};
 use crate::domain::hours::WorkingHours;
 use crate::domain::kind::Kind;
@@ -40,6 +42,7 @@ pub const DEFINITION: Definition = Definition {
     id: IdSyntax::QualifiedName(|name| {
         (1..=255).contains(&name.chars().count()) && !name.contains(|c: char| c == ':' || c.is_control())
     }),
+    platform: Platform::Aws,
     ledger: LedgerKind::Compute,
     made_of: Some(Kind::Instance),
     conditions: &[

@@ -2,22 +2,19 @@
 
 use super::data::{Group, Lifecycle, Member, TrafficMetric, TrafficSource};
 use super::{selects, shape, traffic};
-use crate::domain::chart::{Chart, Charted, Columns, Line};
+use crate::domain::chart::{Chart, Charted};
 use crate::domain::fetched::Fetched;
 use crate::domain::kind::Kind;
 use crate::domain::kinds::estate::Estate;
+use crate::domain::kinds::instance::chart;
 use crate::domain::kinds::instance::replay::as_of;
-use crate::domain::kinds::instance::signals::Signal;
 use crate::domain::kinds::replay::{AsOfView, Indexer, Outline, Recorded, Replay};
 use crate::domain::policy::Rule;
 use crate::domain::prices::Tariff;
 use crate::domain::scope::Scope;
-use crate::domain::series::{BUCKET, Window};
+use crate::domain::series::BUCKET;
 use crate::domain::target::Target;
 use crate::domain::time::{Span, Time};
-
-/// More lines than this cannot be read.
-const MEMBERS_CHARTED: usize = 16;
 
 pub const REPLAY: Replay = Replay {
     resources: |estate| estate.groups().iter().map(|group| group as &dyn Recorded).collect(),
@@ -89,12 +86,7 @@ impl Recorded for Group {
 }
 
 impl Charted for Group {
-    /// Each member's busiest GPU, against the floor.
     fn chart(&self, rule: &Rule, now: Time) -> Option<Chart> {
-        let peaks = self.running().filter_map(|member| Some((&member.id, member.highest(Signal::Utilization).ok()??)));
-        let peaks = Vec::from_iter(peaks.take(MEMBERS_CHARTED));
-        let columns = Columns::over(Window::ending(now, rule.window), &peaks.first()?.1);
-        let lines = peaks.iter().map(|(id, series)| Line { floor: Some(rule.floor), ..columns.line(id, series) });
-        Some(columns.chart(format!("Each member's peak GPU use over {}", rule.window), lines.collect()))
+        chart::of_each("member", self.running(), rule, now)
     }
 }

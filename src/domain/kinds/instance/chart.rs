@@ -5,6 +5,7 @@ use super::data::Instance;
 use super::signals::Signal;
 use crate::domain::chart::{Chart, Charted, Columns, Line, Plot, Scale};
 use crate::domain::policy::{Condition, Rule};
+use crate::domain::series::Window;
 use crate::domain::time::Time;
 
 impl Charted for Instance {
@@ -47,4 +48,15 @@ impl Instance {
         };
         accelerators::readings(self, Signal::Utilization).into_iter().map(plot).collect()
     }
+}
+
+/// The busiest GPU of each of several machines, against the floor. `noun` is what each is.
+pub fn of_each<'a>(noun: &str, machines: impl Iterator<Item = &'a Instance>, rule: &Rule, now: Time) -> Option<Chart> {
+    /// More lines than this cannot be read.
+    const MOST: usize = 16;
+    let peaks = machines.filter_map(|machine| Some((&machine.id, machine.highest(Signal::Utilization).ok()??)));
+    let peaks = Vec::from_iter(peaks.take(MOST));
+    let columns = Columns::over(Window::ending(now, rule.window), &peaks.first()?.1);
+    let lines = peaks.iter().map(|(id, series)| Line { floor: Some(rule.floor), ..columns.line(id, series) });
+    Some(columns.chart(format!("Each {noun}'s peak GPU use over {}", rule.window), lines.collect()))
 }

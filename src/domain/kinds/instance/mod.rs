@@ -4,7 +4,7 @@ pub mod accelerators;
 pub mod before_stop;
 pub mod bill;
 pub mod busy;
-mod chart;
+pub mod chart;
 pub mod data;
 pub mod guards;
 pub mod idle;
@@ -40,7 +40,9 @@ use super::estate::Estate;
 use super::group::{self, data::Group};
 use super::judge::{Assessment, Facts, Judged, Subject, not_running};
 use super::managers::Change;
-use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, RuleKey, TypeNames, WindowLimits};
+use super::{
+    ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, Platform, RuleKey, TypeNames, WindowLimits,
+};
 use crate::domain::kind::Kind;
 use crate::domain::placement;
 use crate::domain::policy::{Action, Condition, Identity, Rule};
@@ -53,6 +55,7 @@ const IDLE_KEYS: &[RuleKey] =
 
 pub const DEFINITION: Definition = Definition {
     id: IdSyntax::Hex("i-"),
+    platform: Platform::Aws,
     ledger: LedgerKind::Compute,
     made_of: None,
     conditions: &[

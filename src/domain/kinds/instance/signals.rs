@@ -30,6 +30,8 @@ pub enum Source {
     OwnName,
     #[strum(to_string = "EC2")]
     Ec2,
+    #[strum(to_string = "cAdvisor")]
+    Cadvisor,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -264,7 +264,7 @@ impl Judged<'_> {
 
     /// Whether its rule would scale it through its controller, were it not run by another tool.
     pub fn awaits_its_controller(&self) -> bool {
-        matches!(self.rule.action, Action::ScaleDown | Action::ScaleToZero)
+        matches!(self.rule.action, Action::ScaleDown | Action::ScaleToZero | Action::Suspend)
             && self.rule.when == Condition::Idle
             && self.owned_by.is_none()
             && self.finding.change_for_its_owner().is_some()

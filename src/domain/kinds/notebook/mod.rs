@@ -18,7 +18,9 @@ use super::definition::is_sagemaker_name;
 use super::estate::Estate;
 use super::instance::{self, bill, idle, off_hours, overdue};
 use super::judge::{Assessment, Bill, Facts, Judged, Nightly, Subject, not_running};
-use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, RuleKey, TypeNames, WindowLimits};
+use super::{
+    ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, Platform, RuleKey, TypeNames, WindowLimits,
+};
 use crate::domain::catalog;
 use crate::domain::finding::{Advice, AdviceCode};
 use crate::domain::kind::Kind;
@@ -33,6 +35,7 @@ const IDLE_KEYS: &[RuleKey] = &[RuleKey::Floor, RuleKey::BusyHost, RuleKey::Loca
 
 pub const DEFINITION: Definition = Definition {
     id: IdSyntax::QualifiedName(is_sagemaker_name),
+    platform: Platform::Aws,
     ledger: LedgerKind::Compute,
     made_of: None,
     conditions: &[

@@ -15,7 +15,7 @@ use serde_json::json;
 
 use self::data::{OtherSpend, SpendKind};
 use super::judge::{Assessment, Bill, Facts, Judged, Subject};
-use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, TypeNames, notebook};
+use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, Platform, TypeNames, notebook};
 use crate::domain::energy::Load;
 use crate::domain::finding::Advice;
 use crate::domain::finding::AdviceCode;
@@ -29,6 +29,7 @@ use crate::domain::time::Span;
 
 pub const DEFINITION: Definition = Definition {
     id: IdSyntax::None,
+    platform: Platform::Aws,
     ledger: LedgerKind::Compute,
     made_of: None,
     conditions: &[ConditionDefinition { when: Condition::Billing, remedies: &[], window: None, keys: &[] }],

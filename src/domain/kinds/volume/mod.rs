@@ -14,7 +14,9 @@ pub use self::snapshot::SafetySnapshot;
 use super::estate::Estate;
 use super::judge::{Assessment, Bill, Facts, Judged, Subject};
 use super::managers::{self, Change};
-use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, RuleKey, TypeNames, WindowLimits};
+use super::{
+    ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, Platform, RuleKey, TypeNames, WindowLimits,
+};
 use crate::domain::energy::Draw;
 use crate::domain::entries::Entries;
 use crate::domain::finding::AdviceCode;
@@ -35,6 +37,7 @@ mod restore;
 
 pub const DEFINITION: Definition = Definition {
     id: IdSyntax::Hex("vol-"),
+    platform: Platform::Aws,
     ledger: LedgerKind::Storage,
     made_of: None,
     conditions: &[ConditionDefinition {

@@ -34,7 +34,7 @@ impl Auditor {
         let (id, what) = match call {
             Call::Group(call) => return self.see_group_call(by, world, call),
             Call::Notebook(call) => return self.see_notebook_call(by, world, call),
-            Call::Other(never) => match *never {},
+            Call::Other(_) | Call::Workload(_) => unreachable!("the simulation has none"),
             Call::Endpoint(call) if scaled_by(call).is_some() => {
                 return self.see_scaling_call(by, world, scaled_by(call).unwrap(), call);
             }

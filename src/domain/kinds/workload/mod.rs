@@ -1,0 +1,242 @@
+//! Verdicts and guards for workloads on Kubernetes. A pod is judged as an instance is, and counted under its top owner.
+
+pub mod accelerators;
+mod bill;
+pub mod data;
+pub mod devices;
+pub mod gitops;
+mod guards;
+pub mod id;
+mod idle;
+mod nodes;
+pub mod objects;
+pub mod operation;
+pub mod overlap;
+mod owners;
+mod replay;
+mod saving;
+pub mod switch;
+#[cfg(test)]
+mod tests;
+pub mod types;
+mod unrequested;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::take;
+
+use serde::Deserialize;
+use serde_json::json;
+
+use self::data::{Cluster, Workload};
+pub use self::guards::why_untouchable;
+use self::id::Id;
+use self::operation::{Held, Suspend};
+use super::estate::Estate;
+use super::judge::{Assessment, Bill, Facts, Judged, Subject};
+use super::{
+    ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, Platform, RuleKey, TypeNames, WindowLimits,
+};
+use crate::domain::finding::{Advice, AdviceCode, Finding, Hold, HoldCode, Verdict};
+use crate::domain::format::round;
+use crate::domain::kind::Kind;
+use crate::domain::policy::{Action, Condition, Identity, Rule};
+use crate::domain::scope::Scope;
+use crate::domain::target::Target;
+use crate::domain::time::Span;
+
+/// What `--by namespace` calls the GPUs that no pod requests.
+const UNREQUESTED: &str = "(unrequested)";
+
+pub const DEFINITION: Definition = Definition {
+    id: IdSyntax::Path(id::read),
+    platform: Platform::Kubernetes,
+    ledger: LedgerKind::Compute,
+    made_of: None,
+    conditions: &[ConditionDefinition {
+        when: Condition::Idle,
+        remedies: &[Action::Suspend],
+        window: Some(WindowLimits::of_buckets(Span::hours(6))),
+        keys: &[RuleKey::Floor, RuleKey::BusyHost, RuleKey::GpuMemory],
+    }],
+    default_grace: Span::hours(2),
+    types: TypeNames::Unlisted,
+    console_page: None,
+    // Kubernetes limits only their size.
+    most_tags: 1000,
+    is_tagged_in_parts: false,
+    has_repeatable_calls: false,
+    verdict_version: 0,
+    judge: judge_all,
+    is_fetched: |estate| estate.clusters.is_fetched(),
+    speaks_for: |estate, id| {
+        let is_its = |cluster: &&Cluster| id.split('/').next() == Some(&cluster.name);
+        estate.clusters().iter().find(is_its).is_some_and(|cluster| cluster.workloads.known().is_some())
+    },
+    absorb: |estate, part| estate.clusters = take(&mut part.clusters),
+    identities: |estate, see| estate.workloads().for_each(|workload| see(identity(&estate.scope, workload))),
+    plots: |estate, id| {
+        let pods = estate.workloads().filter(|workload| workload.id == id).flat_map(Workload::running);
+        pods.flat_map(|pod| pod.machine.plots(&format!(" on {}", pod.name()))).collect()
+    },
+    live: Some(saving::live),
+    note_unused: None,
+    replay: Some(replay::REPLAY),
+};
+
+impl Estate {
+    pub fn clusters(&self) -> &[Cluster] {
+        self.clusters.known().map_or(&[], Vec::as_slice)
+    }
+
+    pub fn workloads(&self) -> impl Iterator<Item = &Workload> {
+        self.clusters().iter().flat_map(Cluster::workloads)
+    }
+}
+
+pub fn judge_all(facts: Facts<'_>) -> Vec<Judged<'_>> {
+    let in_groups = Vec::from_iter(facts.estate.workloads().filter(|workload| !workload.pod_groups.is_empty()));
+    let mut all = Vec::new();
+    for workload in facts.estate.workloads() {
+        let subject = subject(facts, workload);
+        let peers = in_groups.iter().copied().filter(|peer| workload.works_with(peer));
+        let assess = |rule: &Rule| assess(facts, &subject, workload, peers.clone(), rule);
+        for mut judged in facts.apply_rules(&subject, |rule| fits(rule, workload), assess) {
+            if judged.finding.verdict == Verdict::Flagged {
+                guards::other_protections(facts, &subject, workload, judged.rule)
+                    .into_iter()
+                    .for_each(|hold| judged.finding.hold(hold));
+            }
+            for Hold { detail, lever, .. } in &mut judged.finding.guards {
+                (*detail, *lever) = (Platform::Kubernetes.respell(detail), Platform::Kubernetes.respell(lever));
+            }
+            all.push(judged);
+        }
+    }
+    for cluster in facts.estate.clusters() {
+        all.extend(cluster.nodes.iter().flat_map(|node| unrequested::judge(facts, &cluster.name, node)));
+    }
+    all
+}
+
+pub fn selects(rule: &Rule, scope: &Scope, workload: &Workload) -> bool {
+    rule.resource == Kind::Workload && fits(rule, workload) && rule.takes(identity(scope, workload))
+}
+
+/// The namespace that a finding or an action is counted under, if it is a workload's.
+pub fn namespace_of(kind: Kind, id: &str) -> Option<&str> {
+    let id = Id::parse(id).filter(|_| kind == Kind::Workload)?;
+    Some(if id.is_node() { UNREQUESTED } else { id.namespace })
+}
+
+/// Whether it is of GPUs that no pod requests, which no reading has shown idle.
+pub fn is_unrequested(finding: &Finding) -> bool {
+    namespace_of(finding.resource, &finding.id) == Some(UNREQUESTED)
+}
+
+/// The kubectl line that undoes a finding's suspension.
+pub fn undo_by_hand(finding: &Finding) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Shown {
+        command: String,
+    }
+    let advice = finding.advice.iter().find(|advice| advice.code == AdviceCode::UndoByHand)?;
+    Shown::deserialize(&advice.evidence).ok().map(|shown| shown.command)
+}
+
+fn identity<'a>(scope: &'a Scope, workload: &'a Workload) -> Identity<'a> {
+    Identity { scope, id: &workload.id, name: Some(&workload.address.name), tags: Some(&workload.tags) }
+}
+
+/// One with no pod at all is there because it was suspended.
+fn fits(rule: &Rule, Workload { pods, .. }: &Workload) -> bool {
+    (pods.is_empty() && rule.select.types.is_empty())
+        || pods.iter().any(|pod| pod.has_gpus() && rule.select.matches_type(&pod.machine.instance_type))
+}
+
+fn subject<'a>(facts: Facts<'_>, workload: &'a Workload) -> Subject<'a> {
+    let bills = workload.holders().map(|(pod, share)| bill::of(facts, &pod.machine, share));
+    Subject {
+        target: Target::new(Kind::Workload, &workload.id),
+        name: Some(workload.address.name.clone()),
+        resource_type: node_types(workload),
+        tags: Ok(&workload.tags),
+        since: workload.since(),
+        in_service: !workload.is_suspended(),
+        bill: Bill::sum(&Vec::from_iter(bills)),
+        readings: Some(workload),
+    }
+}
+
+fn node_types(workload: &Workload) -> Option<String> {
+    let types = workload.holders().map(|(pod, _)| pod.machine.instance_type.as_str()).filter(|name| !name.is_empty());
+    Some(Vec::from_iter(BTreeSet::from_iter(types)).join(", ")).filter(|all| !all.is_empty())
+}
+
+fn assess<'a>(
+    facts: Facts<'_>,
+    subject: &Subject<'_>,
+    workload: &Workload,
+    peers: impl Iterator<Item = &'a Workload>,
+    rule: &Rule,
+) -> Assessment {
+    match rule.when {
+        Condition::Idle if workload.is_suspended() => Assessment::clear("it is suspended"),
+        Condition::Idle => {
+            let mut assessment = idle::assess(workload, rule, facts.now);
+            if assessment.is_flagged() {
+                assessment.monthly_saving_usd = subject.bill.monthly_usd();
+                add_suspension(facts, workload, peers, rule, &mut assessment);
+            }
+            assessment
+        }
+        Condition::OffHours
+        | Condition::Oversized
+        | Condition::Overdue
+        | Condition::Orphaned
+        | Condition::Stale
+        | Condition::Billing => Assessment::not_its_condition(rule.when),
+    }
+}
+
+/// Adds to a flagged assessment the suspension, and what holds it.
+fn add_suspension<'a>(
+    facts: Facts<'_>,
+    workload: &Workload,
+    peers: impl Iterator<Item = &'a Workload>,
+    rule: &Rule,
+    assessment: &mut Assessment,
+) {
+    if let Some(why) = why_untouchable(&workload.address.namespace, &workload.address.of_type.kind) {
+        assessment.guards.push(Hold::new(
+            HoldCode::Managed,
+            why,
+            "whoever runs the cluster can remove its request for a GPU",
+        ));
+        return assessment.only_reported = Some(why);
+    }
+    guards::add(workload, peers, rule, facts.now, assessment);
+    let Some(switch) = &workload.switch else {
+        return assessment.only_reported =
+            (rule.action == Action::Tag).then_some("what has no switch can only be reported or notified");
+    };
+    if rule.action == Action::Suspend && workload.reverted_by.is_none() {
+        let command = switch.kubectl();
+        let advice =
+            Advice::new(AdviceCode::UndoByHand, format!("Once it is suspended, this brings it back: {command}"));
+        assessment.advice.push(Advice { evidence: json!({ "command": command }), ..advice });
+    }
+    let held = Held { uid: workload.uid.clone(), nodes: cost_by_node(facts, workload) };
+    assessment.spec = Some(OperationSpec::Suspend(Suspend { switch: switch.clone(), held }));
+}
+
+/// The parts add up to 1. With no prices, each pod counts alike.
+fn cost_by_node(facts: Facts<'_>, workload: &Workload) -> BTreeMap<String, f64> {
+    let mut nodes: BTreeMap<String, f64> = BTreeMap::new();
+    for (pod, share) in workload.holders() {
+        let price = bill::price(facts.tariff(), &pod.machine, share).filter(|price| price.monthly_usd > 0.0);
+        *nodes.entry(share.node.clone()).or_default() += price.map_or(1.0, |price| price.monthly_usd);
+    }
+    let whole: f64 = nodes.values().sum();
+    nodes.values_mut().for_each(|part| *part = round(*part / whole, 8));
+    nodes
+}
