@@ -289,6 +289,10 @@ Resources:
               Condition:
                 StringLike:
                   aws:ResourceTag/gpusweep:status: "stopped by gpusweep at *"
+            - Sid: ReachClusters
+              Effect: Allow
+              Action: eks:DescribeCluster
+              Resource: !Sub arn:${AWS::Partition}:eks:*:${AWS::AccountId}:cluster/*
             # END generated
             # BEGIN generated: member buttons keys
             - !If
@@ -420,6 +424,10 @@ Resources:
           Effect: Allow
           Action: sagemaker:DescribeNotebookInstance
           Resource: !Sub arn:${AWS::Partition}:sagemaker:*:${AWS::AccountId}:notebook-instance/*
+        - Sid: ReachClusters
+          Effect: Allow
+          Action: eks:DescribeCluster
+          Resource: !Sub arn:${AWS::Partition}:eks:*:${AWS::AccountId}:cluster/*
         - Sid: ReadSpotPrices
           Effect: Allow
           Action: ec2:DescribeSpotPriceHistory
@@ -665,7 +673,6 @@ Resources:
           - !Ref AWS::NoValue
         # END generated
 
-  # A dry run needs it too, to read the files that say which checkpoint is best.
   PermissionToScale:
     Type: AWS::IAM::ManagedPolicy
     Condition: SomeoneActs
@@ -773,6 +780,7 @@ Resources:
               aws:TagKeys: gpusweep:keep
         # END generated
 
+  # A dry run needs it too, to read the files that say which checkpoint is best.
   PermissionToDecrypt:
     Type: AWS::IAM::ManagedPolicy
     Condition: DecryptsCheckpoints
@@ -940,7 +948,6 @@ Resources:
     Type: AWS::IAM::ManagedPolicy
     Condition: HasAgent
     Properties:
-      # A new description would replace the policy, which fails wherever people have attached it.
       Description: Lets an instance download gpusweep-agent, and publish its metrics.
       Roles: !If [HasAgentRoles, !Ref AgentRoles, !Ref AWS::NoValue]
       PolicyDocument:
@@ -951,7 +958,6 @@ Resources:
             Effect: Allow
             Action: s3:GetObject
             Resource: !Sub ["arn:${AWS::Partition}:s3:::${Bucket}/*gpusweep-agent.tar.gz", { Bucket: !Select [3, !Split [/, !Ref AgentArchive]] }]
-          # Systems Manager first asks whether the address is a folder.
           - Sid: FindAgent
             Effect: Allow
             Action: s3:ListBucket
@@ -987,11 +993,9 @@ Resources:
                   kms:ViaService: "s3.*"
             - !Ref AWS::NoValue
 
-  # An association reaches one region, so a StackSet within this account makes one in each.
   AgentInstallers:
     Type: AWS::CloudFormation::StackSet
     Condition: HasAgent
-    # An association runs as soon as it is made.
     DependsOn: [AgentPolicy, PermissionToDeployAgent]
     Properties:
       StackSetName: gpusweep-member-install-agent
@@ -1056,7 +1060,6 @@ Resources:
                       runCommand:
                         - set -eu
                         - cd /var/cache/gpusweep-agent/
-                        # The script comes out of the archive, so the archive is checked first.
                         - echo '{{ Sha256 }}  gpusweep-agent.tar.gz' | sha256sum --check
                         - tar -xzf gpusweep-agent.tar.gz --no-same-owner install.sh
                         - if [ '{{ Action }}' = remove ]; then exec sh install.sh --remove; fi
@@ -1069,7 +1072,6 @@ Resources:
               DocumentType: Command
               DocumentFormat: JSON
               UpdateMethod: NewVersion
-              # Text, so that nothing changes a value's type. The sweeper sends no document that differs from its own.
               Content: |
                 {
                   "schemaVersion": "2.2",
@@ -1109,9 +1111,7 @@ Resources:
                 Sha256: [!Ref Sha256]
               Targets:
                 - { Key: "tag:gpusweep-agent", Values: ["true"] }
-              # It also runs on each new instance, and on each change. This is the retry.
               ScheduleExpression: rate(6 hours)
-              # One instance's failure must not keep the agent from the others.
               MaxErrors: 100%
 
   AgentAdminRole:
@@ -1155,12 +1155,10 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
-              # The least that AWS documents for a StackSet's execution role.
               - Sid: RunStacks
                 Effect: Allow
                 Action: cloudformation:*
                 Resource: "*"
-              # A topic of AWS's own, through which a StackSet can follow its stacks.
               - Sid: ReportProgress
                 Effect: Allow
                 Action: sns:Publish

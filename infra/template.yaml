@@ -128,19 +128,19 @@ Parameters:
     ConstraintDescription: must be blank, or a topic's ARN
   PrometheusWorkspaces:
     Type: CommaDelimitedList
-    Description: The ARNs of the Managed Prometheus workspaces in the policy's metrics.prometheus. The role can query no others.
+    Description: The ARNs of the Managed Prometheus workspaces in the policy's metrics.prometheus and clusters. The role can query no others.
     Default: ""
     AllowedPattern: ^(|arn:[a-z-]+:aps:[a-z0-9-]+:\d{12}:workspace/[\w.-]+)$
     ConstraintDescription: must be blank, or workspaces' ARNs
   PrometheusTokens:
     Type: CommaDelimitedList
-    Description: The ARNs of the SecureStrings, in this region, that the policy's metrics.prometheus names as tokens.
+    Description: The ARNs of the SecureStrings, in this region, that the policy's metrics.prometheus and clusters name as tokens.
     Default: ""
     AllowedPattern: ^(|arn:[a-z-]+:ssm:[a-z0-9-]+:\d{12}:parameter/[\w./-]+)$
     ConstraintDescription: must be blank or parameters' ARNs, and never a token
   SubnetIds:
     Type: CommaDelimitedList
-    Description: Private subnets for the sweep, from which it can reach a private Prometheus, AWS and Slack. Blank means no VPC.
+    Description: Private subnets for the sweep, from which it can reach a private Prometheus or cluster, AWS and Slack. Blank means no VPC.
     Default: ""
     AllowedPattern: ^(|subnet-[0-9a-f]+)$
     ConstraintDescription: must be blank, or subnets' ids
@@ -540,6 +540,10 @@ Resources:
             Effect: Allow
             Action: sagemaker:DescribeNotebookInstance
             Resource: !Sub arn:${AWS::Partition}:sagemaker:*:${AWS::AccountId}:notebook-instance/*
+          - Sid: ReachClusters
+            Effect: Allow
+            Action: eks:DescribeCluster
+            Resource: !Sub arn:${AWS::Partition}:eks:*:${AWS::AccountId}:cluster/*
           - Sid: ReadPrices
             Effect: Allow
             Action: pricing:GetProducts
@@ -1336,6 +1340,7 @@ Resources:
       Environment:
         Variables:
           GPUSWEEP_MEMBER_ROLE: !Sub ${MemberRole}-buttons
+          GPUSWEEP_POLICY: !Ref Policy
           GPUSWEEP_SLACK_SIGNING_SECRET: !Sub ssm:${SlackSigningSecretParameter}
           GPUSWEEP_STATE: !Sub s3://${StateBucket}/state
 
@@ -1377,7 +1382,33 @@ Resources:
             Principal:
               Service: lambda.amazonaws.com
             Action: sts:AssumeRole
+      ManagedPolicyArns:
+        - !If [HasKmsKeys, !Ref PermissionToDecrypt, !Ref AWS::NoValue]
       Policies:
+        # The policy says where a workload's cluster is.
+        - !If
+          - HasPolicy
+          - PolicyName: read-policy
+            PolicyDocument:
+              Version: "2012-10-17"
+              Statement:
+                # BEGIN generated: buttons policy
+                - !If
+                  - PolicyIsInSsm
+                  - Sid: ReadParameters
+                    Effect: Allow
+                    Action: ssm:GetParameter
+                    Resource: !Sub ["arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter${Address}", { Address: !Join ["", !Split ["ssm:", !Ref Policy]] }]
+                  - !Ref AWS::NoValue
+                - !If
+                  - PolicyIsInS3
+                  - Sid: ReadSettings
+                    Effect: Allow
+                    Action: s3:GetObject
+                    Resource: !Sub ["arn:${AWS::Partition}:s3:::${Address}", { Address: !Join ["", !Split ["s3://", !Ref Policy]] }]
+                  - !Ref AWS::NoValue
+                # END generated
+          - !Ref AWS::NoValue
         - PolicyName: snooze
           PolicyDocument:
             Version: "2012-10-17"
@@ -1498,6 +1529,10 @@ Resources:
                 Condition:
                   StringLike:
                     aws:ResourceTag/gpusweep:status: "stopped by gpusweep at *"
+              - Sid: ReachClusters
+                Effect: Allow
+                Action: eks:DescribeCluster
+                Resource: !Sub arn:${AWS::Partition}:eks:*:${AWS::AccountId}:cluster/*
               - !If
                 - HasMembers
                 - Sid: EnterMembers
@@ -1507,16 +1542,6 @@ Resources:
                 - !Ref AWS::NoValue
               # END generated
               # BEGIN generated: buttons keys
-              - !If
-                - HasKmsKeys
-                - Sid: DecryptParametersImplied
-                  Effect: Allow
-                  Action: kms:Decrypt
-                  Resource: !Ref KmsKeys
-                  Condition:
-                    StringLike:
-                      kms:ViaService: "ssm.*"
-                - !Ref AWS::NoValue
               - !If
                 - HasKmsKeys
                 - Sid: LetEc2UseKeysToStartImplied

@@ -119,19 +119,19 @@ variable "alarm_topic" {
 }
 
 variable "prometheus_workspaces" {
-  description = "The ARNs of the Managed Prometheus workspaces in the policy's metrics.prometheus."
+  description = "The ARNs of the Managed Prometheus workspaces in the policy's metrics.prometheus and clusters."
   type        = list(string)
   default     = null
 }
 
 variable "prometheus_tokens" {
-  description = "The ARNs of the SecureStrings that the policy's metrics.prometheus names as tokens."
+  description = "The ARNs of the SecureStrings that the policy's metrics.prometheus and clusters name as tokens."
   type        = list(string)
   default     = null
 }
 
 variable "subnet_ids" {
-  description = "Private subnets for the sweep, from which it can reach a private Prometheus, AWS and Slack."
+  description = "Private subnets for the sweep, from which it can reach a private Prometheus or cluster, AWS and Slack."
   type        = list(string)
   default     = null
 }

@@ -25,4 +25,5 @@ def generate(block: str, copies: list[str]) -> list[str]:
             lines += [alone[1] + each for each in passages[alone[2]]]
         else:
             lines.append(re.sub(r"@(\w+)@", lambda found: words[found[1]], line))
-    return lines
+    # member.yaml must fit in a request.
+    return [line for line in lines if block != "member agent" or not line.lstrip().startswith("# ")]

@@ -92,7 +92,7 @@ def role_needs(role: str, binary: Path, policy: str, account: Account) -> list[G
     return grants(binary, arguments, command_environment(account))
 
 
-def parameters_for(needs: list[Grant]) -> dict[str, str]:
+def parameters_for(needs: list[Grant], policy: policies.Policy, account: Account) -> dict[str, str]:
     """The parameters that fit the role to the policy."""
     buckets = {each.resource for each in needs if each.action == "s3:GetBucketVersioning"}
     conditions = [json.loads(each.condition) for each in needs if each.effect == "Allow"]
@@ -101,7 +101,10 @@ def parameters_for(needs: list[Grant]) -> dict[str, str]:
         for condition in conditions
         for key in listed(condition.get("ForAllValues:StringLike", {}).get("aws:TagKeys", []))
     }
-    roles = [each.resource.partition(":role/")[2] for each in needs if each.action == "sts:AssumeRole"]
+    assumed = [each.resource for each in needs if each.action == "sts:AssumeRole"]
+    if not policy.names_accounts:  # The command cannot tell that a cluster's ARN is in this account.
+        assumed = [arn for arn in assumed if arn.split(":")[4] != account.id]
+    roles = [arn.partition(":role/")[2] for arn in assumed]
     return {
         "CheckpointBuckets": ",".join(sorted(buckets)),
         "TagKeys": ",".join(sorted(key.replace(",", "?") for key in keys if not key.startswith("gpusweep:"))),
@@ -114,6 +117,12 @@ def check_member_role(role: str) -> None:
     if "/" in role:
         fix = "take the path out of accounts.role, or give SET=MemberRole=NAME with each POLICY"
         raise Failure(f"member.yaml makes no role with a path, so the stack cannot use {role}: {fix}")
+
+
+def check_clusters(policy: policies.Policy) -> None:
+    for name in policy.kubeconfig_clusters:
+        fix = "give it `eks: NAME` and `region`, or move it to a policy that you run with the command"
+        raise Failure(f"the function has no kubeconfig, so it cannot reach the cluster {name}: {fix}")
 
 
 def check_secrets(
@@ -186,9 +195,10 @@ def deploy(arguments: argparse.Namespace) -> None:
     policy = arguments.policy or before["Policy"]
     needs = check_policy(arguments.gpusweep, policy, account) if policy else []
     contents = policies.read(policy, account)
+    check_clusters(contents)
     to_save = role_needs("instance", arguments.gpusweep, policy, account) if contents.saves_disks else []
     for_hosts = before_stop.Needs.of(needs + to_save)
-    fitted = parameters_for(needs) | prometheus.parameters_for(contents, needs, account)
+    fitted = parameters_for(needs, contents, account) | prometheus.parameters_for(contents, needs, account)
     fitted |= before_stop.parameters_for(for_hosts, before)
     parameters = before | (fitted if arguments.policy else {}) | settings
     parameters |= {"Architecture": built_for, "Policy": policy}

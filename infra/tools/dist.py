@@ -19,6 +19,7 @@ BESIDE_THE_COMMAND = [
     "docs/**/*",
     "infra/*.yaml",
     "infra/agent/*",
+    "infra/kubernetes/*",
     "infra/slack/*",
     "infra/terraform/*.tf",
     "policies/*",

@@ -28,6 +28,7 @@ ACTIONS = [
     ("endpoint", "idle", "delete"),
     ("endpoint", "oversized", "downsize"),
     ("volume", "orphaned", "delete"),
+    ("workload", "idle", "suspend"),
 ]
 # What these add to a role's means to act does not fit in its inline policy.
 SCALING_ACTIONS = [
@@ -74,11 +75,14 @@ MEMBERS = Option("HasMembers", policy={"accounts": ["organization", "ou-abcd-123
 WORKSPACES = Option("HasWorkspaces", policy={"metrics": {"prometheus": [{"url": sentinels.WORKSPACE}]}})
 SERVER = {"url": "https://prometheus.invalid", "token": f"ssm:{sentinels.PROMETHEUS_TOKEN}"}
 TOKENS = Option("HasTokens", policy={"metrics": {"prometheus": [SERVER]}})
-SWEEPER_OPTIONS = (
-    MEMBERS,
-    # Told that the policy is in AWS, the command would fetch it. Other settings get the same grant.
+# Told that the policy is in AWS, the command would fetch it. The sweeper's other settings get the same grant.
+POLICY_HOMES = (
     Option("PolicyIsInSsm", variables={"GPUSWEEP_SLACK_WEBHOOK": "ssm:/sentinel-policy"}),
     Option("PolicyIsInS3", variables={"GPUSWEEP_GRID_INTENSITY": "s3://sentinel-policy/key"}),
+)
+SWEEPER_OPTIONS = (
+    MEMBERS,
+    *POLICY_HOMES,
     Option("HasSlack", variables={"GPUSWEEP_SLACK_WEBHOOK": "ssm:/sentinel-webhook"}),
     Option("HasBotToken", variables={"GPUSWEEP_SLACK_BOT_TOKEN": "ssm:/sentinel-token"}),
     Option("HasGridIntensity", variables={"GPUSWEEP_GRID_INTENSITY": "s3://sentinel-grid/key"}),
@@ -95,6 +99,7 @@ class Block:
     beyond: str | None = None
     variables: dict[str, str] = field(default_factory=dict)
     only_for: Option | None = None
+    only_options: bool = False
     only_actions: str = ""
     # Given no key, the command allows any. A stack that is given none allows none, so these stand apart.
     is_for_keys: bool = False
@@ -107,6 +112,9 @@ BUTTONS_VARIABLES = {
     "GPUSWEEP_MEMBER_ROLE": "sentinel-member-buttons",
     "GPUSWEEP_SLACK_SIGNING_SECRET": "ssm:/sentinel-secret",
 }
+BUTTONS_KEYS = Block(
+    "buttons", "act", only_actions="kms:CreateGrant", is_for_keys=True, condition="HasKmsKeys"
+)
 BLOCKS = {
     "sweeper read": Block("sweeper", "read", SWEEPER_OPTIONS),
     "sweeper checkpoints": Block("sweeper", "read", only_for=CHECKPOINTS),
@@ -119,14 +127,8 @@ BLOCKS = {
     "sweeper keys": Block("sweeper", "act", beyond="read", is_for_keys=True),
     "sweeper hosts": Block("sweeper", "act", only_for=SAVES),
     "buttons": Block("buttons", "act", (MEMBERS,), variables=BUTTONS_VARIABLES),
-    "buttons keys": Block(
-        "buttons",
-        "act",
-        variables=BUTTONS_VARIABLES,
-        only_actions="kms:Decrypt|kms:CreateGrant",
-        is_for_keys=True,
-        condition="HasKmsKeys",
-    ),
+    "buttons policy": Block("sweeper", "read", POLICY_HOMES, only_options=True),
+    "buttons keys": BUTTONS_KEYS,
     "member read": Block("member", "read"),
     "member checkpoints": Block("member", "read", only_for=CHECKPOINTS),
     "member act": Block("member", "act", (CHECKPOINTS,), beyond="read", is_for_scaling=False),
@@ -136,10 +138,8 @@ BLOCKS = {
     "member hosts": Block("member", "act", only_for=SAVES),
     "member operate": Block("member", "operate", (CHECKPOINTS,), beyond="act"),
     # The secret and the store stay in the sweeper's account.
-    "member buttons": Block("buttons", "act", only_actions="autoscaling:|ec2:|sagemaker:"),
-    "member buttons keys": Block(
-        "buttons", "act", only_actions="kms:CreateGrant", is_for_keys=True, condition="HasKmsKeys"
-    ),
+    "member buttons": Block("buttons", "act", only_actions="autoscaling:|ec2:|eks:|sagemaker:"),
+    "member buttons keys": BUTTONS_KEYS,
 }
 
 
@@ -150,6 +150,9 @@ def ask(binary: Path, block: Block, access: str, option: Option) -> list[Grant]:
         "prices": {"live": True, "from": "cost-explorer"},
         "owners": {"timezone": "UTC"},
         "notify": {"teams": {"any": "ssm:/sentinel-teams/any"}},
+        "clusters": [
+            {"name": "any", "eks": sentinels.CLUSTER, "region": sentinels.REGION, "prometheus": "cloudwatch"}
+        ],
         "rules": EVERY_RULE,
     }
     # The command is offline. It gets no credentials, and none of the developer's gpusweep settings.
@@ -186,6 +189,8 @@ def generate(binary: Path, block: Block) -> list[str]:
     if block.only_for:
         return as_yaml({"": added_by(block.only_for)})
     added = {option.condition: added_by(option) for option in block.options}
+    if block.only_options:
+        return as_yaml(added)
     if block.is_for_scaling is not None:
         plain = needs(binary, block, Option("", policy={"rules": PLAIN_RULES}))
         whole = {(grant.action, grant.resource) for grant in plain if grant.condition == "{}"}

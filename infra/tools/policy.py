@@ -2,13 +2,17 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import yaml  # type: ignore[import-untyped]
 from account import Account
 from command import Failure, listed
+
+# In `metrics.prometheus`, and in `clusters`.
+URL_KEYS = ("url", "prometheus")
+TOKEN_KEYS = ("token", "prometheus_token")
 
 
 def is_remote(source: str) -> bool:
@@ -18,12 +22,14 @@ def is_remote(source: str) -> bool:
 @dataclass(frozen=True)
 class Policy:
     regions: list[str] | None  # None for all.
-    prometheus_urls: list[str]
-    prometheus_tokens: list[str]
-    saves_disks: bool
+    prometheus_urls: list[str] = field(default_factory=list)
+    prometheus_tokens: dict[str, str] = field(default_factory=dict)  # Each with the key that it is under.
+    kubeconfig_clusters: list[str] = field(default_factory=list)
+    names_accounts: bool = False
+    saves_disks: bool = False
 
 
-BUILT_IN = Policy(regions=None, prometheus_urls=[], prometheus_tokens=[], saves_disks=False)
+BUILT_IN = Policy(regions=None)
 
 
 def read(source: str, account: Account) -> Policy:
@@ -33,10 +39,15 @@ def read(source: str, account: Account) -> Policy:
     document = _without_nulls(_parsed(content, source))
     regions = listed(document.get("regions", account.region))
     servers = listed(document.get("metrics", {}).get("prometheus", []))
+    clusters = listed(document.get("clusters", []))
     return Policy(
         regions=None if "all" in regions else regions,
-        prometheus_urls=[each["url"] for each in servers],
-        prometheus_tokens=[each["token"] for each in servers if "token" in each],
+        prometheus_urls=[each[key] for each in servers + clusters for key in URL_KEYS if key in each],
+        prometheus_tokens={
+            each[key]: key for each in servers + clusters for key in TOKEN_KEYS if key in each
+        },
+        kubeconfig_clusters=[each["name"] for each in clusters if "kubeconfig" in each],
+        names_accounts="accounts" in document,
         saves_disks=any("save_to" in each for each in document.get("rules", [])),
     )
 

@@ -23,9 +23,9 @@ def parameters_for(policy: Policy, needs: list[Grant], account: Account) -> dict
 
 
 def check(policy: Policy, parameters: dict[str, str]) -> None:
-    for token in policy.prometheus_tokens:
+    for token, key in policy.prometheus_tokens.items():
         if not token.startswith("ssm:"):
-            fix = "put it in an SSM SecureString, and write `token: ssm:/NAME`"
+            fix = f"put it in an SSM SecureString, and write `{key}: ssm:/NAME`"
             raise Failure(f"the function has no variable for the Prometheus token {token}: {fix}")
     subnets, groups = items(parameters["SubnetIds"]), items(parameters["SecurityGroupIds"])
     if bool(subnets) != bool(groups):

@@ -8,6 +8,7 @@ from command import OWN_FOLDER, Failure
 ACCOUNT = "111122223333"
 REGION = "eu-north-1"
 BUCKET = "sentinel-checkpoints"
+CLUSTER = "sentinel-cluster"
 KMS_KEY = f"arn:aws:kms:{REGION}:{ACCOUNT}:key/sentinel-key"
 SAVE_TO = "s3://sentinel-copies/sentinel-disks/"
 TAG_KEY = "sentinel-tag"
@@ -37,6 +38,8 @@ _PARTS = {
     "arn:aws:": "arn:${AWS::Partition}:",
     # Parameters are in the stack's region. A document is in each region that is swept.
     f":ssm:*:{ACCOUNT}:parameter": ":ssm:${AWS::Region}:${AWS::AccountId}:parameter",
+    # Describing a cluster gives no way into it, so the roles may describe any of their account's.
+    f"{REGION}:{ACCOUNT}:cluster/{CLUSTER}": "*:${AWS::AccountId}:cluster/*",
     ACCOUNT: "${AWS::AccountId}",
     REGION: "${AWS::Region}",
     "/sentinel-secret": "${SlackSigningSecretParameter}",

@@ -211,6 +211,7 @@ def test_the_archives_hold_programs_that_run_and_match_their_checksums(tmp_path)
         modes = {entry.name.split("/", 1)[1]: entry.mode for entry in archive}
         assert modes["gpusweep"] == 0o755
         assert {"LICENSE", "infra/template.yaml", "policies/audit.yaml"} < modes.keys()
+        assert {"infra/kubernetes/access-entry.yaml", "infra/kubernetes/roles.yaml"} < modes.keys()
         assert "src/adapters/aws/before-stop.json" in modes
     with tarfile.open(agent) as archive:
         assert {"gpusweep-agent", "gpusweep-agent.service", "install.sh"} < {*archive.getnames()}

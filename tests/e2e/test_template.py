@@ -5,6 +5,8 @@ import json
 import pytest
 
 from harness.checkpoints import Bucket, checkpoint_rule, prune_rule
+from harness.cluster import SUSPEND
+from harness.cluster_workloads import Deployment
 from harness.endpoint_kinds import DELETE, tuned
 from harness.endpoints import variant
 from harness.grants import refusals
@@ -47,11 +49,27 @@ def deploy(world, *rules, settings=None, **parameters):
         summaries = [function.invoke(event).summary for event in stack.events]
         run_schedules.log = function.stop().out
         assert refusals(world) == []
-        assert all(summary["complete"] for summary in summaries)
+        assert all(summary["complete"] for summary in summaries), run_schedules.log
         return summaries
 
     run_schedules.stack = stack
     return run_schedules
+
+
+def keep_by_button(world, stack, member, member_stack, *resources):
+    """With the variables and roles of the buttons' function, and then the sweeper's again."""
+    sweeper = (dict(world.env), world.role.policy, member.role.name, member.role.policy)
+    for name in stack.variables():
+        del world.env[name]
+    world.env |= stack.variables("ButtonsFunction")
+    world.role.policy = stack.policy("ButtonsRole")
+    member.role.name = member_stack["ButtonsRole"]["RoleName"]
+    member.role.policy = member_stack.policy("ButtonsRole")
+    function = world.function()
+    for each in resources:
+        body = press(world, world.slack.about(each.id)[0], each.id, "keep-day").body
+        function.invoke(url_event(body, signed(body, world.clock.now())))
+    world.env, world.role.policy, member.role.name, member.role.policy = sweeper
 
 
 def test_with_no_parameters_it_audits_every_region(world):
@@ -245,21 +263,26 @@ def test_a_member_is_swept_and_a_button_snoozes_there_through_a_role_of_its_own(
     run_schedules = deploy(world, STOP, settings={"accounts": "organization"}, **options)
     run_schedules()
 
-    sweeper = (dict(world.env), world.role.policy, member.role.name, member.role.policy)
-    for name in run_schedules.stack.variables():
-        del world.env[name]
-    world.env |= run_schedules.stack.variables("ButtonsFunction")
-    world.role.policy = run_schedules.stack.policy("ButtonsRole")
-    member.role.name = member_stack["ButtonsRole"]["RoleName"]
-    member.role.policy = member_stack.policy("ButtonsRole")
-    function = world.function()
-    for box in (kept, at_home):
-        body = press(world, world.slack.about(box.id)[0], box.id, "keep-day").body
-        function.invoke(url_event(body, signed(body, world.clock.now())))
-    world.env, world.role.policy, member.role.name, member.role.policy = sweeper
+    keep_by_button(world, run_schedules.stack, member, member_stack, kept, at_home)
     run_schedules(after="3h")
 
     assert (kept.state, at_home.state, idle.state) == ("running", "running", "stopped")
+
+
+@pytest.mark.parametrize("is_members", [False, True])
+def test_a_workload_on_eks_is_suspended_unless_a_button_snoozes_it(world, cluster, is_members):
+    member, member_stack = join(world, Apply="true", ButtonsRoleArn=world.role.arn())
+    cluster.move_to_eks(member if is_members else None)
+    kept, idle = Deployment(cluster, "kept"), Deployment(cluster, "idle")
+    world.parameter("/signing", SIGNING_SECRET, "SecureString")
+    options = {"ManyAccounts": str(is_members).lower(), "SlackSigningSecretParameter": "/signing"}
+    run_schedules = deploy(world, SUSPEND, settings={"clusters": [cluster.settings]}, Apply="true", **options)
+    run_schedules()
+
+    keep_by_button(world, run_schedules.stack, member, member_stack, kept)
+    run_schedules(after="3h")
+
+    assert (kept.state, idle.state) == ("up", "down")
 
 
 @pytest.mark.parametrize(("access", "may_snooze"), [("read", False), ("operate", True)])

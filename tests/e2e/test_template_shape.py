@@ -17,6 +17,7 @@ from harness.stack import MEMBER_TEMPLATE, TEMPLATE, Stack, load
 from harness.stores import S3Store
 
 INFRA = REPOSITORY / "infra"
+ACCESS_ENTRY = INFRA / "kubernetes/access-entry.yaml"
 STORE = f"arn:aws:s3:::{S3Store.bucket}/state"
 INSTANCE = f"arn:aws:ec2:us-east-1:{ACCOUNT}:instance/i-0"
 SWEEPER, BUTTONS, PEOPLE = (
@@ -73,8 +74,9 @@ def test_every_template_passes_cfn_lint_which_does_look_inside_the_state_machine
     misspelt.write_text(TEMPLATE.read_text().replace("OutputPath: $.StatusCode", "OutPath: $.StatusCode"))
     # I3510: each action suits its statement's resources.
     cfn_lint = [Path(sys.executable).with_name("cfn-lint"), "--format", "json", "--include-checks", "I3510"]
+    templates = [*INFRA.glob("*.yaml"), ACCESS_ENTRY, misspelt]
 
-    linted = subprocess.run([*cfn_lint, "--", *INFRA.glob("*.yaml"), misspelt], capture_output=True)
+    linted = subprocess.run([*cfn_lint, "--", *templates], capture_output=True)
 
     found = {(Path(each["Filename"]).name, each["Rule"]["Id"]) for each in json.loads(linted.stdout)}
     assert found == {("misspelt.yaml", "E3601")}, linted.stdout.decode()
@@ -256,6 +258,51 @@ def test_the_role_queries_only_the_workspaces_and_reads_only_the_tokens_that_it_
     for action, arn in (("aps:QueryMetrics", WORKSPACES[-1]), ("ssm:GetParameter", TOKENS[-1])):
         assert given.allows(Need(action, arn))
         assert not given.allows(Need(action, f"{arn}0")) and not by_default.allows(Need(action, arn))
+
+
+def test_every_role_may_describe_its_own_accounts_clusters_and_do_nothing_else_in_eks():
+    own, other = (f"arn:aws:eks:eu-west-1:{account}:cluster/ml" for account in (ACCOUNT, "999999999999"))
+    policies = [Stack().policy(), member().policy("MemberRole")]
+    stack, members = Stack(Apply="true", **EVERY_OPTION), member(Apply="true", **EVERY_ROLE)
+    policies += [stack.policy(), stack.policy("ButtonsRole"), *map(members.policy, roles(members))]
+
+    for policy in policies:
+        assert [policy.allows(Need("eks:DescribeCluster", arn)) for arn in (own, other)] == [True, False]
+        assert {action for action in policy.actions() if action.startswith("eks:")} == {"eks:DescribeCluster"}
+
+
+@pytest.mark.parametrize("address", ["", "ssm:/gpusweep/policy", "s3://config/policy.yaml"])
+def test_the_buttons_are_told_of_the_policy_and_may_read_no_other_setting(address):
+    stack = Stack(**EVERY_OPTION | {"Policy": address})
+    parameters = f"arn:aws:ssm:us-east-1:{ACCOUNT}:parameter"
+    reads = {
+        "ssm:/gpusweep/policy": Need("ssm:GetParameter", f"{parameters}/gpusweep/policy"),
+        "s3://config/policy.yaml": Need("s3:GetObject", "arn:aws:s3:::config/policy.yaml"),
+        "the webhook": Need("ssm:GetParameter", f"{parameters}/gpusweep/slack-webhook"),
+        "the grid": Need("s3:GetObject", "arn:aws:s3:::config/grid.csv"),
+    }
+    policy, key = stack.policy("ButtonsRole"), LISTS["KmsKeys"].split(",")[0]
+
+    assert stack.variables("ButtonsFunction")["GPUSWEEP_POLICY"] == address
+    assert {name for name, need in reads.items() if policy.allows(need)} == {address} - {""}
+    assert all(each["Statement"] for each in stack.inline_policies("ButtonsRole"))
+    ways = ({"kms:ViaService": [f"{service}.us-east-1.amazonaws.com"]} for service in ("ssm", "s3", "ec2"))
+    assert [policy.allows(Need("kms:Decrypt", key, way)) for way in ways] == [True, True, False]
+
+
+def test_an_access_entry_puts_a_role_in_the_shipped_groups_and_in_the_acting_one_only_if_told():
+    def entries(**parameters):
+        stack = Stack(ACCESS_ENTRY, ClusterName="ml", RoleArn=SWEEPER, **parameters)
+        made = stack.of_type("AWS::EKS::AccessEntry")
+        assert all(each["ClusterName"] == "ml" and "AccessPolicies" not in each for each in made)
+        return {each["PrincipalArn"]: {*each["KubernetesGroups"]} for each in made}
+
+    shipped = yaml.safe_load_all(ACCESS_ENTRY.with_name("roles.yaml").read_text())
+    bound = {subject["name"] for each in shipped for subject in each.get("subjects", [])}
+
+    assert entries() == {SWEEPER: {"gpusweep-read"}}
+    assert entries(ButtonsRoleArn=BUTTONS) == {SWEEPER: {"gpusweep-read"}, BUTTONS: {"gpusweep-read"}}
+    assert entries(ButtonsRoleArn=BUTTONS, Apply="true") == {SWEEPER: bound, BUTTONS: bound}
 
 
 def test_only_the_sweep_joins_the_vpc_and_its_code_cannot_touch_a_network_interface():

@@ -44,6 +44,10 @@ def for_moto(path, **parameters):
     template = pruned(load(path))
     if "ButtonsEndpoint" in template["Resources"]:
         del template["Resources"]["ButtonsEndpoint"], template["Outputs"]["ButtonsUrl"]
+    # It also updates a resource whose condition is false, if a parameter that it uses has changed.
+    template["Resources"] = {
+        name: each for name, each in template["Resources"].items() if name in stack.resources
+    }
     return json.dumps(template)
 
 

@@ -102,7 +102,10 @@ def every_grant() -> list[Statement]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         metrics = {"prometheus": [{"url": WORKSPACE}]}
-        (folder / "policy.yaml").write_text(policy_text(*EVERY_RULE, **EVERY_SETTING, metrics=metrics))
+        clusters = [{"name": "ml", "eks": "ml", "region": "us-east-1"}]
+        rules = [*EVERY_RULE, rule("suspend", name="idle-workloads", resource="workload")]
+        text = policy_text(*rules, **EVERY_SETTING, metrics=metrics, clusters=clusters)
+        (folder / "policy.yaml").write_text(text)
         env = isolated_environment(folder) | {
             "AWS_ENDPOINT_URL": "http://127.0.0.1:1",
             "GPUSWEEP_SLACK_WEBHOOK": "ssm:/gpusweep/slack-webhook",
