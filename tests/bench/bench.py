@@ -11,6 +11,7 @@ from pathlib import Path
 
 from benches import (
     checkpoints,
+    cluster,
     cold_start,
     cost,
     custodian,
@@ -38,6 +39,7 @@ BENCHES = {
     "cost": cost,
     "throttles": throttles,
     "prometheus": prometheus,
+    "cluster": cluster,
     "large": large,
     "disk": disk,
 }

@@ -13,6 +13,7 @@ def stale_checkpoints(action: str) -> str:
 
 
 IDLE_ENDPOINTS = "name: idle-endpoints, resource: endpoint, when: idle, action: delete"
+IDLE_WORKLOADS = "name: idle-workloads, resource: workload, when: idle, action: suspend"
 ORPHANED_VOLUMES = "name: orphaned-volumes, resource: volume, when: orphaned, action: delete"
 OVERSIZED_INSTANCES = "name: oversized, resource: instance, when: oversized"
 OTHER_SPEND = "name: other-gpu-spend, resource: other, when: billing"

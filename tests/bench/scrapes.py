@@ -37,7 +37,7 @@ def scrapes(estate: Estate, *, all_idle: bool) -> Iterator[Backfill]:
         for gpu in range(gpus):
             for reading, (*_, length) in READINGS.items():
                 times = _times(estate, number, length)
-                values = _values(reading, role is Role.BUSY)[: len(times)]
+                values = values_of(reading, role is Role.BUSY)[: len(times)]
                 if role is Role.BURST and reading == "utilization" and gpu == gpus - 1:
                     values[-3 * HOUR // INTERVAL] = 100
                 labels = DCGM.series(reading, card(id, gpu), host)
@@ -52,7 +52,7 @@ def _times(estate: Estate, number: int, length: int) -> range:
 
 
 @cache
-def _values(reading: str, is_working: bool) -> list[float]:
+def values_of(reading: str, is_working: bool) -> list[float]:
     idle, working, decimals, length = READINGS[reading]
     draw = random.Random(reading).uniform
     return [round(draw(*(working if is_working else idle)), decimals) for _ in range(length // INTERVAL)]

@@ -6,7 +6,7 @@ from typing import Any
 
 import cbor2
 import pytest
-from benches import custodian, history, prometheus, pruning
+from benches import cluster, custodian, history, prometheus, pruning
 from function import invoke_cold
 from long_history import nightly_stops, refusals
 from loopback_aws import limits
@@ -61,6 +61,14 @@ def test_a_fleet_is_judged_from_prometheus_and_its_queries_are_counted(all_idle)
     _, queries = prometheus.measure(BINARIES, 20, all_idle=all_idle)
 
     assert 10 < queries <= 50
+
+
+def test_a_cluster_is_judged_with_fewer_calls_than_it_has_workloads():
+    runs = cluster.measure(BINARIES, 60, list(cluster.CASES))
+
+    for swept in runs.values():
+        assert swept.pods == 600 and swept.calls["list pods"] > 0
+        assert swept.calls.total() < 30 and 0 < swept.queries < 30
 
 
 def test_pruning_leaves_only_the_last_checkpoints():

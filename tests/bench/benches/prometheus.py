@@ -39,9 +39,9 @@ def measure(binaries: Path, count: int, *, all_idle: bool) -> tuple[Measured, in
     with tempfile.TemporaryDirectory() as folder, Prometheus(Path(folder)) as server:
         server.write(scrapes(estate, all_idle=all_idle))
         text = policy(idle_instances()) + f'metrics: {{prometheus: [{{url: "{server.url}"}}]}}\n'
-        earlier = _queries(server)
+        earlier = queries_so_far(server)
         measured, report = dry_run(binaries, estate, text, rate_limits=True)
-        queries = _queries(server) - earlier
+        queries = queries_so_far(server) - earlier
 
     old_enough = {instance_id(n) for n in range(count) if role_of(n) is not Role.JUST_STARTED}
     check_findings(report, estate, to_flag=old_enough if all_idle else None)
@@ -51,7 +51,7 @@ def measure(binaries: Path, count: int, *, all_idle: bool) -> tuple[Measured, in
     return measured, queries
 
 
-def _queries(server: Prometheus) -> int:
+def queries_so_far(server: Prometheus) -> int:
     """By the server's own count of the requests to its API, of any kind but a write."""
     with closing(http.client.HTTPConnection(server.url.removeprefix("http://"))) as connection:
         connection.request("GET", "/metrics")
