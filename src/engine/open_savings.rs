@@ -28,6 +28,10 @@ impl Session<'_> {
                 saving.is_paused = true;
                 return true;
             }
+            Standing::Narrowed(left) => {
+                saving.state_after = left.clone();
+                return true;
+            }
             Standing::PutBack(_, why) if !self.give_way(saving, why).await => return true,
             _ => {}
         }

@@ -29,6 +29,7 @@ impl Object {
             is_being_deleted: false,
             tags,
             owner: None,
+            is_controlled: false,
             is_applied_by_argo: false,
             setting: known.and_then(|known| known.switch).map(|field| match field {
                 Field::Replicas => Setting::Replicas(1),
@@ -43,7 +44,7 @@ impl Object {
     }
 
     pub fn under(self, owner: &Self) -> Self {
-        Self { owner: Some((owner.address.clone(), owner.uid.clone())), ..self }
+        Self { owner: Some((owner.address.clone(), owner.uid.clone())), is_controlled: true, ..self }
     }
 }
 

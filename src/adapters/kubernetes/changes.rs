@@ -22,9 +22,12 @@ impl Client<'_> {
         let metadata = json!({ "resourceVersion": resource_version });
         let (part, patch) = match setting {
             Setting::Replicas(count) => ("/scale", json!({ "metadata": metadata, "spec": { "replicas": count } })),
-            Setting::Suspend(flag) => ("", json!({ "metadata": metadata, "spec": { "suspend": flag } })),
+            // KubeRay resumes only for `false`, and not when the field is removed.
+            Setting::Suspend(flag) => {
+                ("", json!({ "metadata": metadata, "spec": { "suspend": flag.unwrap_or(false) } }))
+            }
             Setting::RunPolicy(flag) => {
-                ("", json!({ "metadata": metadata, "spec": { "runPolicy": { "suspend": flag } } }))
+                ("", json!({ "metadata": metadata, "spec": { "runPolicy": { "suspend": flag.unwrap_or(false) } } }))
             }
             Setting::Annotation(field, value) => (
                 "",

@@ -66,12 +66,13 @@ struct Manager {
 }
 
 impl Metadata {
-    /// A long annotation is a tool's own state, such as a whole manifest, and can hold a secret.
+    /// An annotation that is long, or is a document, a command or an address, is a tool's own state and can hold a secret.
     pub fn tags(&self) -> Tags {
         let respelt = |texts: &Texts| {
             let all = texts.iter().map(|(key, value)| (Platform::Kubernetes.read_key(key), value));
             Tags::from_iter(all.filter(|(key, value)| {
-                value.len() <= LONGEST_VALUE || key.starts_with(OURS) || key == ARGO_TRACKING_ID
+                let is_plain = value.len() <= LONGEST_VALUE && !value.contains(['=', '{', '[', '"', '\n']);
+                (is_plain && !value.contains("://")) || key.starts_with(OURS) || key == ARGO_TRACKING_ID
             }))
         };
         respelt(&self.annotations).joined(&respelt(&self.labels))
@@ -86,6 +87,7 @@ impl Metadata {
             name,
         };
         Object {
+            is_controlled: owner.as_ref().is_some_and(|owner| owner.controller == Some(true)),
             owner: owner.map(|owner| (address(owner.api_version, owner.kind, owner.name), owner.uid)),
             address: address(of_type.api_version.clone(), of_type.kind.clone(), self.name),
             uid: self.uid,
@@ -114,6 +116,20 @@ pub struct OwnerSpec {
     persistent_volume_claim_retention_policy: Option<Texts>,
     volume_claim_templates: Option<Vec<IgnoredAny>>,
     scale_target_ref: Option<Texts>,
+    update_strategy: Option<UpdateStrategy>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct UpdateStrategy {
+    r#type: String,
+    rolling_update: RollingUpdate,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RollingUpdate {
+    partition: u32,
 }
 
 #[derive(Deserialize)]
@@ -142,8 +158,13 @@ impl RawOwner {
             }
         });
         let has_rollouts = of_type.api_version.starts_with("apps/") && field.is_some();
-        let is_behind =
-            status.observed_generation < metadata.generation || status.updated_replicas < replicas.max(status.replicas);
+        // A StatefulSet can be told to leave some of its pods, or all of them, as they are.
+        let left = spec.update_strategy.map_or(0, |strategy| match strategy.r#type.as_str() {
+            "OnDelete" => u32::MAX,
+            _ => strategy.rolling_update.partition,
+        });
+        let is_behind = status.observed_generation < metadata.generation
+            || status.updated_replicas < replicas.max(status.replicas).saturating_sub(left);
         let has_claims = spec.volume_claim_templates.is_some_and(|claims| !claims.is_empty());
         let retention = spec.persistent_volume_claim_retention_policy.filter(|_| has_claims).unwrap_or_default();
         let deletes = |when| retention.get(when).is_some_and(|policy| policy == "Delete");

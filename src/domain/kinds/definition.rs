@@ -16,6 +16,9 @@ use crate::domain::series::BUCKET;
 use crate::domain::tags::OURS;
 use crate::domain::time::{HOUR, Span};
 
+type SeeIdentity<'a> = dyn FnMut(Identity<'_>) + 'a;
+type LiveIn = fn(&Estate) -> Box<dyn Live + '_>;
+
 pub struct Definition {
     pub id: IdSyntax,
     pub platform: Platform,
@@ -44,11 +47,11 @@ pub struct Definition {
     /// Moves its data from the second estate to the first.
     pub absorb: fn(&mut Estate, &mut Estate),
     /// Shows each of its resources to a policy's lists of ids and names.
-    pub identities: fn(&Estate, &mut dyn FnMut(Identity<'_>)),
+    pub identities: fn(&Estate, &mut SeeIdentity<'_>),
     /// What `explain` draws of the resource with this id.
     pub plots: fn(&Estate, &str) -> Vec<Plot>,
     /// Its resources as they are now, if an owner can end a saving without `undo`.
-    pub live: Option<fn(&Estate) -> Box<dyn Live + '_>>,
+    pub live: Option<LiveIn>,
     /// Keeps in the ledger since when each has been unused, for a kind of which AWS does not say.
     pub note_unused: Option<fn(Facts<'_>, &mut Entries)>,
     /// `None` if it has no `idle` condition for a backtest to replay.

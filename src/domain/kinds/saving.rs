@@ -79,6 +79,8 @@ pub enum Standing {
         at: Time,
         share: f64,
     },
+    /// It stands, and only this much of it can still become real.
+    Narrowed(StateAfterAction),
     /// It does not, and may again by itself, as an endpoint does that a request has woken.
     Paused,
     /// Its resource went away, at a time that AWS does not give.
@@ -126,7 +128,7 @@ impl OpenSaving {
             SavingEnded { operation: self.operation.clone(), at, reversed, resumed_at: None, share: None }
         };
         Some(match *standing {
-            Standing::Stands => return None,
+            Standing::Stands | Standing::Narrowed(_) => return None,
             Standing::StandsAgain(at) => SavingEnded { resumed_at: Some(at), ..ended(None, false) },
             Standing::Grown { at, share } => SavingEnded { share: Some(share), ..ended(Some(at), false) },
             Standing::Paused | Standing::Gone => ended(None, false),

@@ -126,12 +126,17 @@ fn busy_peer<'a>(mut peers: impl Iterator<Item = &'a Workload>, rule: &Rule, now
 
 fn no_switch(Workload { address, .. }: &Workload) -> Hold {
     let delete = address.kubectl("delete");
-    let (detail, lever) = match address.of_type.is(&POD) {
-        true => (
+    let (detail, lever) = match address.of_type.known().and_then(|known| known.switch) {
+        _ if address.of_type.is(&POD) => (
             "it is a bare pod, which nothing would make again".to_owned(),
             format!("if it is not needed, delete it: {delete}"),
         ),
-        false => (
+        Some(_) => (
+            "a pause would delete pods that it would not make again, such as those that one of its pods has made"
+                .to_owned(),
+            "delete the idle pods through whatever made them".to_owned(),
+        ),
+        None => (
             format!("gpusweep knows no switch on its {}", address.of_type.kind),
             format!("pause it by its own controller, or if it is not needed, delete it: {delete}"),
         ),
@@ -144,7 +149,8 @@ fn losses(workload: &Workload, now: Time) -> Vec<Loss> {
         let names = BTreeSet::from_iter(workload.pods.iter().flat_map(names));
         (!names.is_empty()).then(|| format!("all that is in its {what} volumes ({})", sample(names)))
     };
-    let always = "its running processes, with any unsaved progress, and the files that it wrote outside its volumes";
+    let always = "its running processes, with any unsaved progress, and the files that it wrote outside its volumes or \
+                  on its node's own disks";
     let words = [
         Some(always.to_owned()),
         volumes("emptyDir", |pod| &pod.empty_dirs),

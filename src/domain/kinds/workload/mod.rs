@@ -27,7 +27,7 @@ use std::mem::take;
 use serde::Deserialize;
 use serde_json::json;
 
-use self::data::{Cluster, Workload};
+use self::data::{Cluster, Pod, Workload};
 pub use self::guards::why_untouchable;
 use self::id::Id;
 use self::operation::{Held, Suspend};
@@ -180,7 +180,9 @@ fn assess<'a>(
     rule: &Rule,
 ) -> Assessment {
     match rule.when {
-        Condition::Idle if workload.is_suspended() => Assessment::clear("it is suspended"),
+        Condition::Idle if workload.is_suspended() && !workload.running().any(Pod::has_gpus) => {
+            Assessment::clear("it is suspended")
+        }
         Condition::Idle => {
             let mut assessment = idle::assess(workload, rule, facts.now);
             if assessment.is_flagged() {
@@ -213,6 +215,14 @@ fn add_suspension<'a>(
             "whoever runs the cluster can remove its request for a GPU",
         ));
         return assessment.only_reported = Some(why);
+    }
+    if workload.is_suspended() {
+        let lever = "check that its controller runs, and is new enough to know that setting";
+        return assessment.guards.push(Hold::new(
+            HoldCode::Managed,
+            "it is switched off, and its pods still run",
+            lever,
+        ));
     }
     guards::add(workload, peers, rule, facts.now, assessment);
     let Some(switch) = &workload.switch else {

@@ -31,8 +31,10 @@ pub struct Object {
     pub is_being_deleted: bool,
     /// Its labels and annotations, with ours spelt as on AWS.
     pub tags: Tags,
-    /// Its controller, with that object's uid.
+    /// Its controller, or else any owner, with that object's uid.
     pub owner: Option<(Address, String)>,
+    /// Whether that owner is its controller, and so would make it again.
+    pub is_controlled: bool,
     /// Whether Argo CD has written any of its fields.
     pub is_applied_by_argo: bool,
     pub setting: Option<Setting>,

@@ -71,6 +71,8 @@ impl Steps for Suspend {
             false if journal.has(GAVE_WAY) => Next::abandoned(REVERTED, true),
             false if journal.accepted_at(SUSPEND).is_some() || (ours && has_changed) => Next::Note(GAVE_WAY.to_owned()),
             false if has_changed => Next::abandoned("someone has changed it since it was judged", false),
+            // A label changes no generation, and no permission refuses a patch for it.
+            false if object.tags.spare(now) => Next::abandoned("it has just been kept or snoozed", false),
             false => Next::destructive(journal, SUSPEND, call(situation, object, switch.setting.switched_off(now))),
         }
     }

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::data::{Cluster, Node, Workload};
+use super::{selects, unrequested};
 use crate::domain::finding::{Finding, Outcome};
 use crate::domain::kind::Kind;
 use crate::domain::kinds::judge::Facts;
@@ -23,10 +25,9 @@ impl Overlap {
         if facts.rules().all(|rule| rule.resource != Kind::Workload) {
             return Self::default();
         }
-        let (scope, nodes) = (&facts.estate.scope, facts.estate.clusters().iter().flat_map(|cluster| &cluster.nodes));
-        let groups = facts.estate.groups().iter();
+        let (scope, groups) = (&facts.estate.scope, facts.estate.groups().iter());
         Self {
-            nodes: nodes.filter_map(|node| node.instance_id.clone()).collect(),
+            nodes: facts.estate.clusters().iter().flat_map(|cluster| counted_nodes(facts, cluster)).collect(),
             groups: groups
                 .map(|it| (scope.clone(), it.name.clone(), it.running().map(|it| it.id.clone()).collect()))
                 .collect(),
@@ -56,4 +57,14 @@ impl Overlap {
         };
         is_counted && matches!(finding.outcome, Outcome::None | Outcome::Held)
     }
+}
+
+/// The instances' ids of those that a workload rule reports any part of.
+fn counted_nodes(facts: Facts<'_>, cluster: &Cluster) -> Vec<String> {
+    let is_selected = |workload: &&Workload| facts.rules().any(|rule| selects(rule, &facts.estate.scope, workload));
+    let holders = cluster.workloads().iter().filter(is_selected).flat_map(Workload::holders);
+    let held = BTreeSet::from_iter(holders.map(|(_, share)| &share.node));
+    let is_counted =
+        |node: &&Node| held.contains(&node.machine.id) || !unrequested::judge(facts, &cluster.name, node).is_empty();
+    cluster.nodes.iter().filter(is_counted).filter_map(|node| node.instance_id.clone()).collect()
 }

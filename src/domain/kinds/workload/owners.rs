@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::data::{Cluster, Pod, Workload};
 use super::objects::{Address, ListedPod, Listing, Object};
+use super::switch::Setting;
 use super::types::{Known, REPLICA_SET};
 use super::{gitops, id, nodes};
 use crate::domain::fetched::Fetched;
@@ -27,6 +28,8 @@ struct Tree<'a> {
     /// By uid.
     between: BTreeMap<&'a str, &'a Object>,
     pods: Vec<&'a ListedPod>,
+    /// Whether some of it would be deleted with the top's own pods, and not made again.
+    has_dependants: bool,
 }
 
 impl Listing {
@@ -65,7 +68,8 @@ impl Listing {
 
     /// By the top owner's uid.
     fn trees(&self, cluster: &str) -> BTreeMap<&str, Tree<'_>> {
-        let new = |address, top| Tree { address, top, between: BTreeMap::new(), pods: Vec::new() };
+        let new =
+            |address, top| Tree { address, top, between: BTreeMap::new(), pods: Vec::new(), has_dependants: false };
         let wanted = self.owners.values().filter(|it| it.owner.is_none() && self.is_wanted(cluster, &it.address));
         let mut trees = BTreeMap::from_iter(wanted.map(|top| (top.uid.as_str(), new(&top.address, Some(top)))));
         for pod in self.pods.values() {
@@ -81,6 +85,9 @@ impl Listing {
                 None => (&last.uid, new(&last.address, Some(last))),
             };
             let tree = trees.entry(uid).or_insert(tree);
+            let is_under_a_pod = chain.iter().skip(1).any(|it| self.pods.contains_key(&it.uid));
+            tree.has_dependants |= (is_under_a_pod && tree.address.of_type.kind != "LeaderWorkerSet")
+                || chain.iter().any(|it| it.owner.is_some() && !it.is_controlled);
             let between = chain.into_iter().filter(|it| it.uid != *uid && !self.pods.contains_key(&it.uid));
             tree.between.extend(between.map(|object| (object.uid.as_str(), object)));
             tree.pods.push(pod);
@@ -89,9 +96,9 @@ impl Listing {
     }
 
     fn workload(&self, cluster: &str, uid: &str, tree: &Tree<'_>) -> Option<Workload> {
-        let Tree { address, top, between, pods } = tree;
+        let Tree { address, top, between, pods, has_dependants } = tree;
         let of_pods = || pods.iter().map(|pod| &pod.object);
-        let live = top.filter(|top| !top.is_being_deleted);
+        let live = top.filter(|top| !top.is_being_deleted && !has_dependants);
         let scales_it = |scaler: &&Object| {
             scaler.address.namespace == address.namespace
                 && scaler
@@ -99,8 +106,9 @@ impl Listing {
                     .as_ref()
                     .is_some_and(|(kind, name)| (kind, name) == (&address.of_type.kind, &address.name))
         };
-        let switched = live.map(|top| self.scaled_objects.iter().find(scales_it).unwrap_or(top));
-        let (tags, other_tags) = self.tags(tree);
+        let scaler = self.scaled_objects.iter().find(scales_it);
+        let switched = live.map(|top| scaler.filter(|scaler| !is_frozen(scaler)).unwrap_or(top));
+        let (tags, other_tags) = self.tags(tree, scaler);
         let mut pods = Vec::from_iter(pods.iter().map(|pod| self.pod(pod)));
         pods.sort_by(|a, b| a.name().cmp(b.name()));
         Some(Workload {
@@ -121,7 +129,11 @@ impl Listing {
     }
 
     /// Its own, and the others that can protect it.
-    fn tags(&self, Tree { address, top, between, pods }: &Tree<'_>) -> (Tags, Vec<(String, Tags)>) {
+    fn tags(
+        &self,
+        Tree { address, top, between, pods, .. }: &Tree<'_>,
+        scaler: Option<&Object>,
+    ) -> (Tags, Vec<(String, Tags)>) {
         let mut own = top.map(|top| top.tags.clone()).unwrap_or_default();
         let fill = |own: &mut Tags, from: &Tags| {
             let lacking =
@@ -140,7 +152,11 @@ impl Listing {
         let namespace = self.namespaces.get(&address.namespace);
         namespace.into_iter().for_each(|tags| fill(&mut own, tags));
 
-        let named = below.iter().map(|it| (format!("its {} {}", it.address.of_type.word(), it.address.name), &it.tags));
+        let named = below
+            .iter()
+            .copied()
+            .chain(scaler)
+            .map(|it| (format!("its {} {}", it.address.of_type.word(), it.address.name), &it.tags));
         let mut seen = BTreeSet::from_iter(own.iter());
         let others = named.chain(namespace.map(|tags| ("its namespace".to_owned(), tags)));
         let others =
@@ -163,6 +179,13 @@ impl Listing {
             machine: nodes::machine(&pod.object.address.name, pod.started_at, node, pod.requests.count()),
         }
     }
+}
+
+/// KEDA then leaves the count as it finds it, and would leave it at 0 after an undo by its own annotation.
+fn is_frozen(scaler: &Object) -> bool {
+    let is_false = |value: &str| ["0", "f", "false"].contains(&value.to_lowercase().as_str());
+    scaler.tags.exact("autoscaling.keda.sh/paused").is_some_and(|value| !is_false(value))
+        && matches!(scaler.setting, Some(Setting::Annotation(_, None)))
 }
 
 impl Tree<'_> {

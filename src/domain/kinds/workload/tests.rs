@@ -1,15 +1,20 @@
 use super::accelerators::Accelerators;
 use super::data::{Cluster, PodState};
 use super::devices::{Device, Devices};
-use super::id;
 use super::objects::{Listing, Object};
+use super::operation::Held;
+use super::switch::Setting;
+use super::{id, saving};
 use crate::domain::fetched::Fetched;
 use crate::domain::finding::{Finding, HoldCode, Outcome, Verdict};
 use crate::domain::fixtures::Scene;
+use crate::domain::kind::Kind;
 use crate::domain::kinds::instance::data::Metric;
 use crate::domain::kinds::instance::signals::{Signal, Source};
+use crate::domain::kinds::saving::{OpenSaving, Standing, StateAfterAction};
 use crate::domain::series::MetricId;
 use crate::domain::tags::{KEEP, Tags};
+use crate::domain::target::Target;
 use crate::domain::time::Span;
 use crate::sample::NOW;
 
@@ -191,4 +196,63 @@ fn another_groups_job_is_not_the_built_in_one() {
     job.address.of_type.api_version = "batch.volcano.sh/v1alpha1".to_owned();
     assert_eq!(id::of("ml", &job.address), "ml/lab/job.batch.volcano.sh/train");
     assert!(job.address.of_type.known().is_none());
+}
+
+#[test]
+fn what_a_pod_has_made_or_no_controller_owns_is_never_paused_through_its_top_owner() {
+    let runner = object("Deployment", "runner");
+    let (mut launched, mut adopted) = (listing(), listing());
+    let launcher = launched.add_workload(runner.clone(), "a", 0).object.clone();
+    launched.add_pod(object("Pod", "child").under(&launcher), "a", 1);
+    adopted.add_workload(runner, "a", 1).object.is_controlled = false;
+    for listing in [launched, adopted] {
+        assert_eq!(finding(&listing, "runner").holds, [HoldCode::NoSwitch]);
+    }
+}
+
+fn scaled_by(scaler: Object) -> Listing {
+    let mut listing = listing();
+    listing.add_workload(object("Deployment", "serve"), "a", 1);
+    listing.scaled_objects.push(Object { scales: Some(("Deployment".to_owned(), "serve".to_owned())), ..scaler });
+    listing
+}
+
+#[test]
+fn a_scaled_object_is_the_switch_unless_it_is_paused_and_a_keep_on_it_holds() {
+    let switch = |paused| {
+        let cluster = scaled_by(tagged("ScaledObject", "s", "autoscaling.keda.sh/paused", paused)).assemble("ml");
+        cluster.workloads()[0].switch.clone().unwrap().address.of_type.kind
+    };
+    assert_eq!([switch("false"), switch("true")], ["ScaledObject", "Deployment"]);
+    assert_eq!(finding(&scaled_by(tagged("ScaledObject", "s", KEEP, "true")), "serve").holds, [HoldCode::Protected]);
+}
+
+#[test]
+fn a_switch_that_its_controller_ignores_does_not_hide_the_idle_gpu() {
+    let (mut listing, job) = (listing(), object("Job", "stuck"));
+    listing.add_workload(Object { setting: Some(Setting::Suspend(Some(true))), ..job }, "a", 1);
+    let finding = finding(&listing, "stuck");
+    assert_eq!((finding.verdict, finding.holds), (Verdict::Flagged, vec![HoldCode::Managed]));
+}
+
+#[test]
+fn a_node_that_another_pod_has_taken_is_no_longer_a_suspensions_to_save() {
+    let (mut listing, job) =
+        (listing(), Object { setting: Some(Setting::Suspend(Some(true))), ..object("Job", "old") });
+    let held = |nodes: &[&str]| {
+        let nodes = nodes.iter().map(|node| ((*node).to_owned(), 1.0)).collect();
+        StateAfterAction::Suspended(Held { uid: job.uid.clone(), nodes })
+    };
+    let target = Target::new(Kind::Workload, "ml/lab/job/old");
+    listing.wanted.insert(target.id.clone());
+    listing.owners.insert(job.uid.clone(), job.clone());
+    listing.add_workload(object("Deployment", "new"), "a", 1).started_at = NOW - Span::hours(1);
+    let mut scene = Scene::new("{name: r, resource: workload, when: idle}");
+    scene.estate.clusters = Fetched::Known(vec![listing.assemble("ml")]);
+    let standing = |confirmed_at| {
+        let saving = OpenSaving::new(String::new(), target.clone(), held(&["a"]), confirmed_at);
+        saving::live(&scene.estate).standing(&saving, NOW)
+    };
+    assert!(matches!(standing(NOW - Span::hours(2)), Standing::Narrowed(left) if left == held(&[])));
+    assert!(matches!(standing(NOW - Span::minutes(15)), Standing::Stands));
 }
