@@ -15,6 +15,7 @@ Decision = tuple[str, str, list[str]]
 NOTEBOOK_STOPPED = "kubeflow-resource-stopped"
 KSERVE_STOP = "serving.kserve.io/stop"
 KEDA_PAUSED = "autoscaling.keda.sh/paused-replicas"
+KEDA_FROZEN = "autoscaling.keda.sh/paused"
 
 
 class Workload:
@@ -115,13 +116,11 @@ class Workload:
         self.cluster.settle(self)
 
     def delete(self) -> None:
-        """Erases whatever its name begins, so no other workload's name may begin with it."""
         del self.cluster.workloads[self.namespace, self.name]
-        own = [f"{prefix}{self.namespace}/{self.name}" for prefix in kinds.STORED_UNDER]
-        self.cluster.servers.wait_until(lambda: self._erase(own), f"{self.name} to go")
+        self._call("DELETE", self.path, {"propagationPolicy": "Background"})
+        self.cluster.servers.wait_until(self._is_gone, f"{self.name} to go")
 
-    def _erase(self, prefixes: list[str]) -> bool:
-        self.cluster.servers.erase(prefixes)
+    def _is_gone(self) -> bool:
         self.cluster.settle()
         return not self.pods
 
@@ -257,6 +256,19 @@ class Job(Workload):
         return 0 if document["spec"]["suspend"] else self.replicas
 
 
+class CronJob(Job):
+    """With one run under way."""
+
+    kind = kinds.CRON_JOB
+
+    def spec(self) -> Document:
+        return {"schedule": "@yearly", "jobTemplate": {"spec": super().spec()}}
+
+    def operate(self, document: Document, pods: list[Document]) -> int:
+        self.child(document, kinds.JOB, f"{self.name}-1", super().spec())
+        return self.replicas
+
+
 class BarePod(Workload):
     kind = POD
 
@@ -297,7 +309,9 @@ class KedaDeployment(Deployment):
 
     def operate(self, document: Document, pods: list[Document]) -> int:
         has = document["spec"]["replicas"]
-        wanted = int(_theirs(self.scaled_object).get(KEDA_PAUSED, max(has, self.replicas)))
+        pauses = _theirs(self.scaled_object)
+        usual = has if pauses.get(KEDA_FROZEN) == "true" else max(has, self.replicas)
+        wanted = int(pauses.get(KEDA_PAUSED, usual))
         if wanted != has:
             self._call("PATCH", f"{self.path}/scale", {"spec": {"replicas": wanted}})
         return wanted
@@ -322,9 +336,9 @@ class LeaderWorkerSet(Workload):
                 owner = by_name[leader] | {"apiVersion": "v1", "kind": "Pod"}
                 self.child(owner, kinds.STATEFUL_SET, leader, self.replicated(1, role=leader))
             elif self._children.pop(workers, None):
-                self._call("DELETE", workers)
+                self._call("DELETE", workers, unless=(404,))
             elif f"{leader}-0" in by_name:
-                self._call("DELETE", POD.path(self.namespace, f"{leader}-0"))
+                self._call("DELETE", POD.path(self.namespace, f"{leader}-0"), unless=(404,))
         status = {"replicas": replicas, "readyReplicas": replicas, "updatedReplicas": replicas}
         if document.get("status") != status:
             self._call("PATCH", f"{self.path}/status", {"status": status})

@@ -34,7 +34,7 @@ Document = dict[str, Any]
 ROLES = REPOSITORY / "infra/kubernetes/roles.yaml"
 MERGE_PATCH = "application/merge-patch+json"
 
-# Bearer tokens, each of a user of the same name.
+# Bearer tokens, and the groups of their users.
 ADMIN, READER, ACTOR, STRANGER = "fake-admin-token", "fake-read-token", "fake-act-token", "fake-idle-token"
 _GROUPS = {
     ADMIN: "system:masters",
@@ -42,7 +42,10 @@ _GROUPS = {
     ACTOR: "gpusweep-read,gpusweep-act",
     STRANGER: "strangers",
 }
-_CONTROLLERS = "deployment,replicaset,statefulset,daemonset,job,horizontalpodautoscaling,disruption"
+_CONTROLLERS = (
+    *("deployment", "replicaset", "statefulset", "daemonset", "job"),
+    *("horizontalpodautoscaling", "disruption", "garbagecollector"),
+)
 
 
 def program(name: str) -> Path:
@@ -229,7 +232,7 @@ class KubernetesServers:
         self._start("etcd", flags)
 
     def _start_api_server(self) -> None:
-        users = "".join(f'{token},{token},{token},"{groups}"\n' for token, groups in _GROUPS.items())
+        users = "".join(f'{token},user-{id},{id},"{_GROUPS[token]}"\n' for id, token in enumerate(_GROUPS))
         (self.home / "tokens.csv").write_text(users)
         flags: dict[str, object] = {
             "etcd-servers": f"http://127.0.0.1:{self._etcd_port}",
@@ -263,7 +266,7 @@ class KubernetesServers:
             "kubeconfig": self.admin_kubeconfig,
             "secure-port": 0,
             "leader-elect": "false",
-            "controllers": _CONTROLLERS,
+            "controllers": ",".join(_CONTROLLERS),
             "kube-api-qps": 1000,
             "kube-api-burst": 1000,
             "horizontal-pod-autoscaler-sync-period": "300ms",

@@ -22,7 +22,7 @@ class OtherCompute(ModelledService):
         self.clusters: dict[str, list[Document]] = defaultdict(list)
 
     def claims(self, call: Call) -> bool:
-        return call.action in ("ListApps", "ListClusters", "DescribeCluster")
+        return call.service == "sagemaker" and call.action in ("ListApps", "ListClusters", "DescribeCluster")
 
     def list_apps(self, call: Call) -> Reply:
         return self.page(call, self.pages, DEFAULT_PAGE, "Apps", matching(call, self.apps[call.region]))
