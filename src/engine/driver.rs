@@ -107,12 +107,14 @@ impl Session<'_> {
         let (mut looks, mut has_looked_again) = (0, false);
         let mut reread_expires_at = if let Clearance::FreshUntil(time) = clearance { Some(time) } else { None };
         let turns_back = matches!(operation.effects().call_off, CallOff::TurnsBack { .. });
-        if clearance == Clearance::Withdrawn && turns_back && !operation.progress.journal.has(CALLED_OFF) {
+        let was_called_off = operation.progress.journal.has(CALLED_OFF);
+        if clearance == Clearance::Withdrawn && turns_back && !was_called_off {
             self.note(operation, CALLED_OFF).await?;
         }
         // It will end with nothing changed, so nothing else would keep the next sweep from beginning again.
-        let leaves_no_trace =
-            operation.progress.journal.has(PREPARE) || operation.effects().call_off == CallOff::Unwinds;
+        let leaves_no_trace = was_called_off
+            || operation.progress.journal.has(PREPARE)
+            || operation.effects().call_off == CallOff::Unwinds;
         if clearance == Clearance::Withdrawn && operation.is_action() && leaves_no_trace {
             self.lease.ledger.entry_mut(&operation.progress.target).restored_at = Some(self.run.clock.now());
         }

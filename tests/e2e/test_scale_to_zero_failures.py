@@ -227,3 +227,28 @@ def test_an_undo_that_is_refused_part_way_names_the_call_and_can_be_run_again(wo
     undo(world, endpoint)
 
     assert endpoint.snapshot() == original
+
+
+def test_a_policy_whose_reply_has_no_arn_is_put_again_before_its_alarm(world):
+    endpoint = queueing(world)
+    world.aws.on("PutScalingPolicy", nth=1).answer(lambda: Reply(200, b"{}"))
+
+    world.apply()
+    world.apply(after=AFTER_THE_LEASE)
+
+    assert any(map(allows_zero, world.aws.log))
+
+
+def test_an_undo_while_it_is_being_taken_back_keeps_the_next_sweep_from_beginning_again(world):
+    endpoint = queueing(world)
+    original = endpoint.snapshot()
+    world.aws.on("PutMetricAlarm").deny()
+    world.aws.on("DeregisterScalableTarget").drop_request(then=world.kill)
+    world.run("sweep", "--apply", code=-9)
+    world.aws.heal()
+    world.clock.advance(AFTER_THE_LEASE)
+
+    undo(world, endpoint, code=None)
+
+    assert "recently-restored" in world.apply(after="65m")[endpoint].holds
+    assert endpoint.snapshot() == original

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::zero::SCALING_TO_ZERO;
 use crate::adapters::aws::Regional;
 use crate::adapters::aws::raw_json::{RawReply, as_request, with_body};
+use crate::adapters::aws::sdk::incomplete;
 use crate::domain::access::{Access, Grant, Need};
 use crate::domain::fetched::Fault;
 use crate::domain::kind::Kind;
@@ -137,7 +138,8 @@ impl Regional {
             }
             ScalingPart::Policy => {
                 let call = client.put_scaling_policy().customize().mutate_request(body);
-                self.caller.send("PutScalingPolicy", call.send()).await.map(|reply| Some(reply.policy_arn))
+                let arn = self.caller.send("PutScalingPolicy", call.send()).await?.policy_arn;
+                if arn.is_empty() { Err(incomplete("PutScalingPolicy", "the policy's ARN")) } else { Ok(Some(arn)) }
             }
             ScalingPart::Schedule => {
                 let call = client.put_scheduled_action().customize().mutate_request(body);
