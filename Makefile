@@ -1,6 +1,6 @@
 # One compiler process can take 8 GiB on the generated AWS SDK, so targets never run side by side.
 .NOTPARALLEL:
-.PHONY: help demo build test lint simulation faults bench install-check release lambda agent dist deploy undeploy
+.PHONY: help demo build test lint simulation company faults bench install-check release lambda agent dist deploy undeploy
 .PHONY: schema docs permissions prices prometheus kubernetes terraform-validate
 
 # Give these after the target, as in `make deploy POLICY=policy.yaml`. The environment cannot set them.
@@ -81,6 +81,9 @@ simulation: ## Run 1,000 seeds of the simulation, and see it fail without each s
 	GPUSWEEP_SIMULATION_SEEDS=$(SEEDS) cargo test --locked --lib $(WITHOUT_AWS) $(OPTIMIZED) -- ninety_days troubled_nights \
 		a_contest whichever_calls
 	$(PYTHON) tests/simulation/remove_fixes.py $(OPTIMIZED)
+
+company: ## Run five simulated weeks of a company, and score the last: POLICY=FILE for another policy
+	GPUSWEEP_COMPANY_POLICY="$(POLICY)" cargo test --locked --lib $(WITHOUT_AWS) $(OPTIMIZED) -- --ignored whole_company
 
 faults: build $(TOOLS) ## Run the built binaries through 1,000 seeded runs of faults and kills
 	PYTHONPATH=tests:tests/e2e "$(BIN)/python" -m faults $(FAULTS)

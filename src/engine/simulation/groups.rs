@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::lagging::Lagging;
 use super::process::Access;
-use super::world::{SMALL, World};
+use super::world::World;
 use crate::domain::fetched::{Fault, Fetched};
 use crate::domain::kinds::group::data::{Group, Lifecycle, Member, TrafficMetric, TrafficSignal};
 use crate::domain::kinds::group::operation::Call;
@@ -85,9 +85,9 @@ impl World {
 
     fn add_member(&mut self, group: &mut Group, lifecycle: Lifecycle) -> String {
         let id = format!("i-{:03}", self.first_types.len());
-        self.add_instance(&id, SMALL, &[]);
+        self.add_instance(&id, self.member_type, &[]);
         self.tags.insert(id.clone(), [("aws:autoscaling:groupName", group.name.as_str())].into_iter().collect());
-        let instance_type = SMALL.to_owned();
+        let instance_type = self.member_type.to_owned();
         group.members.push(Member { id: id.clone(), instance_type, lifecycle, is_protected_from_scale_in: false });
         id
     }

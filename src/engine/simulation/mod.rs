@@ -3,6 +3,7 @@
 
 mod auditor;
 mod commands;
+mod company;
 mod contest;
 mod groups;
 mod lagging;
@@ -45,6 +46,8 @@ struct Sim {
     processes: Cell<usize>,
     /// Says that it delivered each message, and delivers none.
     slack_lies: bool,
+    /// When each direct message was sent, and to whom. Where there is this, the auditor is shown nothing.
+    inbox: Option<RefCell<Vec<(Time, Option<String>)>>>,
 }
 
 impl Sim {
@@ -59,6 +62,7 @@ impl Sim {
             rng: RefCell::new(Rng::with_seed(!seed)),
             processes: Cell::new(0),
             slack_lies: false,
+            inbox: None,
         }
     }
 

@@ -37,7 +37,9 @@ impl World {
         let (Call::Stop { name } | Call::Start { name }) = call;
         let (status, longest) = match (call, self.notebooks[name].status()) {
             (Call::Stop { .. }, Status::InService) => (Status::Stopping, Span::minutes(12)),
-            (Call::Start { .. }, _) if self.chance_in_a_storm(0.1) => return Err("ResourceLimitExceeded"),
+            (Call::Start { .. }, _) if self.chance_in_a_storm(0.1) || !self.finds_capacity(name) => {
+                return Err("ResourceLimitExceeded");
+            }
             (Call::Start { .. }, Status::Stopped | Status::Failed) => (Status::Pending, Span::minutes(50)),
             _ => return Err("ValidationException"),
         };

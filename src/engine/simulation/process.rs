@@ -219,7 +219,7 @@ impl Access<'_> {
         self.process.call(async || effect(&mut self.world())).await
     }
 
-    fn world(&self) -> RefMut<'_, World> {
+    pub fn world(&self) -> RefMut<'_, World> {
         self.process.sim.world(&self.scope)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::lagging::Lagging;
 use super::world::{World, idle_endpoint};
@@ -14,6 +14,7 @@ use crate::domain::time::{Span, Time};
 
 const TRACKING: &str = "TargetTrackingScalingPolicyConfiguration";
 pub const BACKLOG: &str = "ApproximateBacklogSizePerInstance";
+const INVOCATIONS: &str = "SageMakerInferenceComponentInvocationsPerCopy";
 const SCALES_IN_AFTER: Span = Span::minutes(15);
 
 pub struct Queue {
@@ -40,7 +41,8 @@ pub struct Settings {
 
 /// The endpoint that an id in Application Auto Scaling, or the name of an alarm for one, is about.
 pub fn endpoint_of(id: &str) -> &str {
-    id.rsplit('/').nth(2).unwrap()
+    // A component has its endpoint's name.
+    id.rsplit('/').nth(if id.contains("inference-component/") { 0 } else { 2 }).unwrap()
 }
 
 /// `None` unless it is a call on auto scaling or on an alarm.
@@ -81,11 +83,15 @@ impl Settings {
             && self.bounds().is_some_and(|(_, max)| max > 0)
     }
 
-    /// Every policy that may scale in has to agree, and only one on the backlog ever does.
+    /// Every policy that may scale in has to agree, and only one on demand ever does.
     fn scales_in(&self) -> bool {
         let tracking = self.policies.values().map(|(policy, _)| &policy.0[TRACKING]).filter(|it| it.is_object());
         let voters = Vec::from_iter(tracking.filter(|it| it["DisableScaleIn"] != true));
-        !voters.is_empty() && voters.iter().all(|it| it["CustomizedMetricSpecification"]["MetricName"] == BACKLOG)
+        let reaches_zero = |it: &&Value| {
+            it["CustomizedMetricSpecification"]["MetricName"] == BACKLOG
+                || it["PredefinedMetricSpecification"]["PredefinedMetricType"] == INVOCATIONS
+        };
+        !voters.is_empty() && voters.iter().all(reaches_zero)
     }
 }
 
@@ -138,7 +144,9 @@ impl World {
             Call::RemoveScaling { .. } => (settings.target, settings.policies) = (None, BTreeMap::new()),
             Call::DeletePolicy { policy } => drop(settings.policies.remove(policy.name().unwrap())),
             Call::PutAlarm(alarm) => {
-                let is_working = !queue.has_dead_alarms && alarm.metric.name == "HasBacklogWithoutCapacity";
+                let has_component = self.endpoints[name].may_have_components();
+                let demand = if has_component { "NoCapacityInvocationFailures" } else { "HasBacklogWithoutCapacity" };
+                let is_working = !queue.has_dead_alarms && alarm.metric.name == demand;
                 settings.alarms.insert(alarm.name.clone(), is_working.then(|| alarm.policy.clone()));
             }
             Call::DeleteAlarm { name } => drop(settings.alarms.remove(name)),
@@ -152,7 +160,9 @@ impl World {
 
     pub(super) fn scale_queues(&mut self) {
         for name in Vec::from_iter(self.queues.keys().cloned()) {
-            let (queue, detail) = (self.queues.get_mut(&name).unwrap(), self.endpoints.get_mut(&name).unwrap());
+            let (queue, Some(detail)) = (self.queues.get_mut(&name).unwrap(), self.endpoints.get_mut(&name)) else {
+                continue;
+            };
             if let Some((count, at)) = queue.update.take_if(|(_, at)| *at <= self.now) {
                 (detail.variants[0].fleet[0].1, detail.modified_at) = (count, at);
                 IN_SERVICE.clone_into(&mut detail.status);

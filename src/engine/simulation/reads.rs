@@ -6,6 +6,8 @@ use std::rc::Rc;
 
 use async_trait::async_trait;
 
+use super::company::cluster::{Api, CLUSTER};
+use super::company::readings::Sources;
 use super::process::Access;
 use super::queues::endpoint_of;
 use super::world::{SMALL, World, checkpoint_of, idle_endpoint};
@@ -35,6 +37,9 @@ use crate::engine::observe::workload::ports::{Clusters, Kubernetes, PodMetrics};
 #[async_trait(?Send)]
 impl Instances for Access<'_> {
     fn gpu_metrics(&self, hosts: Hosts, _: Window) -> Box<dyn GpuMetrics + '_> {
+        if self.world().site.is_some() {
+            return Box::new(Sources(self));
+        }
         Box::new(CloudWatchGpus { metrics: self, own_names: &[], hosts: Rc::new(hosts) })
     }
 
@@ -58,8 +63,8 @@ impl Instances for Access<'_> {
         self.call_with(|_| types.iter().map(|name| (name.clone(), Spec::from_catalog(name).unwrap())).collect()).await
     }
 
-    async fn host_reply(&self, _: &str, _: &str) -> Result<Reply, Fault> {
-        unreachable!("no simulated rule asks a machine anything")
+    async fn host_reply(&self, _: &str, command: &str) -> Result<Reply, Fault> {
+        self.call_with(|world| world.host_reply(command)).await
     }
 
     async fn stop_protection(&self, _: &str) -> Result<bool, Fault> {
@@ -125,6 +130,9 @@ fn published(world: &World) -> Vec<MetricId> {
 }
 
 fn series(world: &World, Query { metric, stat }: &Query, window: Window, period: Span) -> Series {
+    if let Some(site) = &world.site {
+        return site.read(metric, *stat, window, period, world.now);
+    }
     if let Some(lives) = &world.lives {
         return lives.read(metric, *stat, window, period, world.now);
     }
@@ -164,12 +172,17 @@ impl Endpoints for Access<'_> {
         self.call_with(|world| world.tags_of(arn.rsplit('/').next().unwrap())).await
     }
 
-    async fn components(&self, _: &str) -> Result<Vec<String>, Fault> {
-        unreachable!("the world has only classic endpoints")
+    async fn components(&self, endpoint: &str) -> Result<Vec<String>, Fault> {
+        self.call_with(|_| vec![endpoint.to_owned()]).await
     }
 
-    async fn copies(&self, _: &[String]) -> Result<BTreeMap<String, Copies>, Fault> {
-        Ok(BTreeMap::new())
+    async fn copies(&self, components: &[String]) -> Result<BTreeMap<String, Copies>, Fault> {
+        let world = self.world();
+        let copies = |name: &String| {
+            let (desired, current) = (world.count_of(name), world.endpoints[name].instance_count());
+            (name.clone(), Copies { desired, current, is_updating: desired != current, ..Copies::default() })
+        };
+        Ok(components.iter().map(copies).collect())
     }
 
     async fn alarm_actions(&self, names: &[String]) -> Result<BTreeMap<String, Vec<String>>, Fault> {
@@ -213,8 +226,11 @@ impl Spend for Access<'_> {
         Ok(SpotPrices::new())
     }
 
-    async fn other_spend(&self, _: SpendKind) -> Result<Listed<OtherSpend>, Fault> {
-        unreachable!("the policy does not ask for it")
+    async fn other_spend(&self, place: SpendKind) -> Result<Listed<OtherSpend>, Fault> {
+        self.call_with(|world| {
+            world.site().other_spend.iter().filter(|it| it.place == place).cloned().map(Ok).collect()
+        })
+        .await
     }
 }
 
@@ -307,17 +323,18 @@ fn page(world: &World, query: ObjectQuery<'_>) -> ObjectPage {
     }
 }
 
-/// Workloads are tested against a real API server instead.
+/// Only the company has one.
 impl Clusters for Access<'_> {
     fn cluster_names(&self) -> Vec<String> {
-        Vec::new()
+        let has_one = self.world().site.as_ref().is_some_and(|site| !site.workloads.is_empty());
+        Vec::from_iter(has_one.then(|| CLUSTER.to_owned()))
     }
 
-    fn cluster(&self, name: &str) -> Result<Box<dyn Kubernetes + '_>, Fault> {
-        Err(Fault::refused(format!("there is no cluster {name}")))
+    fn cluster(&self, _: &str) -> Result<Box<dyn Kubernetes + '_>, Fault> {
+        Ok(Box::new(Api(self)))
     }
 
     fn pod_metrics(&self, _: &str) -> Option<Box<dyn PodMetrics + '_>> {
-        None
+        Some(Box::new(Api(self)))
     }
 }

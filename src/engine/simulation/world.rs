@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 
+use super::company::site::Site;
 use super::groups::ScalingGroup;
 use super::lagging::LONGEST_STALE_READ;
 use super::lives::Lives;
@@ -65,6 +66,10 @@ pub struct World {
     pub first_types: BTreeMap<String, String>,
     /// Where these are given, metrics come from them and not from `work`.
     pub lives: Option<Lives>,
+    /// Where it is one of the company's accounts.
+    pub site: Option<Site>,
+    /// What its groups launch.
+    pub member_type: &'static str,
     /// When what AWS has begun on each resource will end.
     settles_at: BTreeMap<String, Time>,
     /// What a read may still show of an instance, and until when.
@@ -116,6 +121,8 @@ impl World {
             stopped_by_owner: BTreeSet::new(),
             first_types: BTreeMap::new(),
             lives: None,
+            site: None,
+            member_type: SMALL,
             settles_at: BTreeMap::new(),
             stale: BTreeMap::new(),
         }

@@ -26,6 +26,8 @@ use crate::engine::ports::{Act, Clock, Notify, Precondition, Store, Stored};
 
 /// Three such messages outlast a lease.
 const SLOW_SLACK: Span = Span::minutes(2);
+/// About how many warnings a real message holds.
+const FIT_IN_SLACK: usize = 8;
 
 #[async_trait(?Send)]
 impl Act for Access<'_> {
@@ -39,6 +41,9 @@ impl Act for Access<'_> {
             if fails(world) {
                 return Err(sim.fault());
             }
+            if sim.inbox.is_some() {
+                return perform(world, call);
+            }
             sim.auditor().see_call(self.process, world, call);
             let result = perform(world, call);
             world.control_groups();
@@ -50,7 +55,9 @@ impl Act for Access<'_> {
 
     async fn tag(&self, target: &Target, tags: &Tags) -> Result<(), Fault> {
         self.call_with(|world| {
-            self.process.sim.auditor().see_tagging(self.process, world, &target.id, tags);
+            if self.process.sim.inbox.is_none() {
+                self.process.sim.auditor().see_tagging(self.process, world, &target.id, tags);
+            }
             world.tags.entry(target.id.clone()).or_default().0.extend(tags.0.clone());
         })
         .await
@@ -72,7 +79,8 @@ fn perform(world: &mut World, call: &Call) -> Result<Option<String>, Fault> {
             | GroupCall::ExitStandby { group, .. }),
         ) => return world.change_group(group, call).map(|()| None).or_else(refuse),
         Call::Notebook(call) => return world.change_notebook(call).map(|()| None).or_else(refuse),
-        Call::Other(_) | Call::Workload(_) => unreachable!("the simulation has none"),
+        Call::Workload(call) => world.set_switch(call),
+        Call::Instance(InstanceCall::AskHost { id, question }) => return Ok(Some(world.ask_host(id, question))),
         Call::Endpoint(call) if scaled_by(call).is_some() => {
             return world.change_scaling(scaled_by(call).unwrap(), call).or_else(refuse);
         }
@@ -83,6 +91,7 @@ fn perform(world: &mut World, call: &Call) -> Result<Option<String>, Fault> {
             match world.state_of(id) {
                 State::Pending => return refuse("IncorrectInstanceState"),
                 State::Running => {
+                    world.erase_local_disk(id);
                     let instance = world.change_instance(id);
                     instance.state = State::Stopping;
                     instance.setup.stop_reason = Some("Client.UserInitiatedShutdown".to_owned());
@@ -94,7 +103,9 @@ fn perform(world: &mut World, call: &Call) -> Result<Option<String>, Fault> {
         Call::Instance(InstanceCall::StartInstance { id }) | Call::Group(GroupCall::StartMember { id }) => {
             match world.state_of(id) {
                 State::Stopping => return refuse("IncorrectInstanceState"),
-                State::Stopped if world.chance_in_a_storm(0.25) => return refuse("InsufficientInstanceCapacity"),
+                State::Stopped if world.chance_in_a_storm(0.25) || !world.finds_capacity(id) => {
+                    return refuse("InsufficientInstanceCapacity");
+                }
                 State::Stopped => {
                     let (now, instance) = (world.now, world.change_instance(id));
                     (instance.state, instance.launched_at, instance.setup.stop_reason) = (State::Pending, now, None);
@@ -161,17 +172,25 @@ fn perform(world: &mut World, call: &Call) -> Result<Option<String>, Fault> {
 #[async_trait(?Send)]
 impl Notify for Process<'_> {
     fn fit(&self, notices: &[Notice]) -> usize {
-        notices.len().min(2)
+        let are_alike = |notice: &&Notice| self.recipient(&notice.finding) == self.recipient(&notices[0].finding);
+        notices.iter().take_while(are_alike).count().min(if self.sim.inbox.is_some() { FIT_IN_SLACK } else { 2 })
     }
 
-    fn recipient(&self, _: &Finding) -> String {
-        String::new()
+    fn recipient(&self, finding: &Finding) -> String {
+        self.sim.inbox.as_ref().and(finding.owner.clone()).unwrap_or_default()
     }
 
     async fn pace(&self, _: &[Notice]) {}
 
     async fn send(&self, notices: &[Notice]) -> Result<Told, Fault> {
         self.other_work.update(|count| count + 1);
+        if let Some(inbox) = &self.sim.inbox {
+            let (at, to) = (notices[0].at, notices[0].finding.owner.clone());
+            inbox.borrow_mut().push((self.now(), to.clone()));
+            let message = to.clone().map(|channel| MessageId { channel, ts: inbox.borrow().len().to_string() });
+            let route = if to.is_some() { Route::DirectMessage } else { Route::DefaultChannel };
+            return Ok(Told { at, route, to, message });
+        }
         if self.sim.slack_lies {
             return Ok(Told::by(Route::DefaultChannel, notices[0].at));
         }
@@ -184,7 +203,7 @@ impl Notify for Process<'_> {
     }
 
     async fn revise(&self, _: &MessageId, _: &[Notice]) -> Result<(), Fault> {
-        Err(Fault::refused("a channel's message cannot be changed"))
+        self.sim.inbox.as_ref().map(drop).ok_or_else(|| Fault::refused("a channel's message cannot be changed"))
     }
 
     async fn send_digest(&self, _: &Report, _: Option<&str>) -> Result<(), Fault> {
