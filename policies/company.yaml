@@ -32,8 +32,26 @@ rules:
     save_to: s3://my-scratch/disks/
 
   - { name: idle-workloads, resource: workload, when: idle, for: 6h, action: suspend, grace: 2 working hours }
-  - { name: endpoints-to-zero, resource: endpoint, when: idle, for: 3d, action: scale-to-zero }
-  - { name: idle-groups, resource: group, when: idle, for: 3d, action: scale-down }
+
+  # A request wakes these.
+  - name: endpoints-to-zero
+    resource: endpoint
+    select: { hosting: [asynchronous, components] }
+    when: idle
+    for: 3d
+    action: scale-to-zero
+    grace: 2 working hours
+
+  # These can only be deleted, and made again by `undo`. Over a week, so that a weekly job keeps its endpoint.
+  - name: idle-endpoints
+    resource: endpoint
+    select: { hosting: real-time }
+    when: idle
+    for: 8d
+    action: delete
+    grace: 1 working day
+
+  - { name: idle-groups, resource: group, when: idle, for: 3d, action: scale-down, grace: 2 working hours }
   - { name: notebook-nights, resource: notebook, when: off-hours, action: stop }
   - { name: idle-notebooks, resource: notebook, when: idle, for: 24h, action: stop, grace: 2 working hours }
   - { name: other-gpu-spend, resource: other, when: billing, action: notify }

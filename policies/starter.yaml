@@ -70,7 +70,8 @@ rules:
     for: 14d
     action: report # or delete, which takes a snapshot first
 
-  # Notebooks, Studio apps, HyperPod clusters and unused reservations are only listed.
+  # Lists notebooks, Studio apps, HyperPod clusters and unused reservations. To reclaim notebooks,
+  # Auto Scaling groups or Kubernetes workloads, see policies/scaling.yaml and policies/kubernetes.yaml.
   - name: other-gpu-spend
     resource: other
     when: billing

@@ -170,6 +170,7 @@ pub enum HoldCode {
     CannotScaleToZero,
     Rollout,
     NoSwitch,
+    ScheduledJob,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

@@ -235,6 +235,7 @@ fn as_yaml(rule: &Rule) -> String {
         (!select.tags.0.is_empty()).then(|| format!("tags: {}", json!(select.tags))),
         (!select.missing_tags.is_empty()).then(|| format!("missing_tags: {}", json!(select.missing_tags))),
         (!select.types.is_empty()).then(|| format!("types: {}", json!(select.types))),
+        (!select.hosting.is_empty()).then(|| format!("hosting: {}", json!(select.hosting))),
     ];
     let least = select.min_monthly_cost.map(|usd| format!("min_monthly_cost: {usd}"));
     let selectors =

@@ -87,6 +87,8 @@ pub enum RuleKey {
     /// Its other values, `save_to`, `before_stop` and `before_stop_timeout`.
     BeforeStop,
     GpuMemory,
+    /// `select.hosting`.
+    Hosting,
     KeepSnapshot,
     /// `under`, which is then required, `keep_last`, `name_pattern` and `allow_irreversible`.
     Retention,

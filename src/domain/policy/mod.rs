@@ -21,7 +21,7 @@ use self::metrics::{MetricSources, Prometheus};
 pub use self::only::RuleFilter;
 use self::owners::Owners;
 pub use self::rule::{Action, Condition, GpuMemory, HostLimits, Rule};
-pub use self::select::{Identity, Lists, Selector, Spared, TagMatch};
+pub use self::select::{Hosting, Identity, Lists, Selector, Spared, TagMatch};
 use super::format::digest;
 use super::misspelt_tags;
 use super::tags::{Tags, same_text};

@@ -48,6 +48,18 @@ pub struct Selector {
     pub lists: Lists,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub min_monthly_cost: Option<f64>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hosting: Vec<Hosting>,
+}
+
+/// How a model is served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::Display, strum::VariantArray)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Hosting {
+    RealTime,
+    Asynchronous,
+    Components,
 }
 
 /// `protect`, or a rule's `exclude`. Any one match spares.

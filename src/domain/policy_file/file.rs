@@ -284,6 +284,8 @@ pub struct Select {
     pub regions: Field<List>,
     /// The least that it must cost, in dollars a month. What has no known price is never reclaimed by such a rule.
     pub min_monthly_cost: Field<String>,
+    /// For endpoints, any of `real-time`, `asynchronous` and `components`. Only the last two can scale to zero.
+    pub hosting: Field<List>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, strum::Display, VariantArray)]

@@ -97,6 +97,8 @@ fn includes(wide: &Selector, narrow: &Selector) -> bool {
     let narrow_types = if narrow.types.is_empty() { &any_type[..] } else { &narrow.types };
     tags && (wide.lists.is_empty() || wide.lists == narrow.lists)
         && wide.min_monthly_cost <= narrow.min_monthly_cost
+        && (wide.hosting.is_empty()
+            || (!narrow.hosting.is_empty() && narrow.hosting.iter().all(|it| wide.hosting.contains(it))))
         && wide.missing_tags.iter().all(|key| narrow.missing_tags.contains(key))
         && narrow_types.iter().all(|pattern| wide.matches_type(pattern))
 }

@@ -14,7 +14,7 @@ use crate::domain::hours::GraceUnit;
 use crate::domain::kind::Kind;
 use crate::domain::kinds::{ConditionDefinition, RuleKey, TypeNames, WindowLimits, definition};
 use crate::domain::policy::name_pattern::NamePattern;
-use crate::domain::policy::{Action, Condition, GpuMemory, HostLimits, Rule, Selector, Spared, values};
+use crate::domain::policy::{Action, Condition, GpuMemory, HostLimits, Hosting, Rule, Selector, Spared, values};
 use crate::domain::s3::S3Address;
 use crate::domain::tags::{STATUS, Tags, same_text};
 use crate::domain::time::Span;
@@ -183,6 +183,7 @@ fn refuse_pointless_keys(
         ("keep_last", keep_last.place(), takes(RuleKey::Retention)),
         ("name_pattern", name_pattern.place(), takes(RuleKey::Retention)),
         ("allow_irreversible", allow_irreversible.place(), takes(RuleKey::Retention)),
+        ("hosting", section(select, |select| Ok(select.hosting.place()))?, takes(RuleKey::Hosting)),
         ("types", section(select, |select| Ok(select.types.place()))?, definition(resource).types != TypeNames::None),
     ];
     for (key, place, applies) in keys {
@@ -229,6 +230,7 @@ fn selector(given: &file::Select) -> Result<Selector, Mistake> {
         types: given.types.read_each(values::type_pattern)?.unwrap_or_default(),
         lists: lists::resolve([&given.ids, &given.names, &given.accounts, &given.regions])?,
         min_monthly_cost: given.min_monthly_cost.read(|text| values::dollars(text))?,
+        hosting: given.hosting.read_each(|text| values::choice(text, Hosting::VARIANTS))?.unwrap_or_default(),
     })
 }
 

@@ -103,8 +103,8 @@ fn own_call(finding: &Finding) -> Option<Call> {
 /// The others show work or an owner's wish, or pass by themselves.
 fn can_be_mended(code: HoldCode) -> bool {
     use HoldCode::{BeforeStop, BusyGpu, BusyHost, BusyPeer, GpuMemory, NewlyUnattached, Protected};
-    use HoldCode::{RecentlyRestored, Snoozed, StopProtection, TerminalInput, Uninspected};
-    let of_work = [BeforeStop, BusyGpu, BusyHost, BusyPeer, GpuMemory, TerminalInput];
+    use HoldCode::{RecentlyRestored, ScheduledJob, Snoozed, StopProtection, TerminalInput, Uninspected};
+    let of_work = [BeforeStop, BusyGpu, BusyHost, BusyPeer, GpuMemory, ScheduledJob, TerminalInput];
     let of_owners = [Protected, RecentlyRestored, Snoozed, StopProtection];
     ![&of_work[..], &of_owners, &[NewlyUnattached, Uninspected]].concat().contains(&code)
 }

@@ -32,6 +32,7 @@ pub use self::store::MemoryStore;
 use self::timeline::Timeline;
 use self::world::World;
 use crate::domain::fetched::{Fault, FaultKind};
+use crate::domain::notice::Notice;
 use crate::domain::scope::Scope;
 use crate::domain::time::{Span, Time};
 use crate::sample::NOW;
@@ -46,8 +47,8 @@ struct Sim {
     processes: Cell<usize>,
     /// Says that it delivered each message, and delivers none.
     slack_lies: bool,
-    /// When each direct message was sent, and to whom. Where there is this, the auditor is shown nothing.
-    inbox: Option<RefCell<Vec<(Time, Option<String>)>>>,
+    /// The notices of each message that was sent. Where there is this, the auditor is shown nothing.
+    inbox: Option<RefCell<Vec<Vec<Notice>>>>,
 }
 
 impl Sim {

@@ -186,7 +186,7 @@ impl Notify for Process<'_> {
         self.other_work.update(|count| count + 1);
         if let Some(inbox) = &self.sim.inbox {
             let (at, to) = (notices[0].at, notices[0].finding.owner.clone());
-            inbox.borrow_mut().push((self.now(), to.clone()));
+            inbox.borrow_mut().push(notices.to_vec());
             let message = to.clone().map(|channel| MessageId { channel, ts: inbox.borrow().len().to_string() });
             let route = if to.is_some() { Route::DirectMessage } else { Route::DefaultChannel };
             return Ok(Told { at, route, to, message });

@@ -18,6 +18,7 @@ NOT_RUN = (
     "cargo",
     "cat",
     "gh",
+    "kubectl",
     "make",
     "nvidia-smi",
     "openssl",

@@ -35,7 +35,7 @@ use crate::domain::energy::Load;
 use crate::domain::finding::{HoldCode, Loss};
 use crate::domain::format::fleet;
 use crate::domain::kind::Kind;
-use crate::domain::policy::{Action, Condition, Identity, Rule};
+use crate::domain::policy::{Action, Condition, Hosting, Identity, Rule};
 use crate::domain::scope::Scope;
 use crate::domain::target::Target;
 use crate::domain::time::{DAY, Span};
@@ -50,13 +50,13 @@ pub const DEFINITION: Definition = Definition {
             when: Condition::Idle,
             remedies: &[Action::Delete, Action::ScaleToZero],
             window: Some(WindowLimits::of_metrics(Span::days(8))),
-            keys: &[RuleKey::Floor],
+            keys: &[RuleKey::Floor, RuleKey::Hosting],
         },
         ConditionDefinition {
             when: Condition::Oversized,
             remedies: &[Action::Downsize],
             window: Some(WindowLimits::of_metrics(Span::days(14))),
-            keys: &[RuleKey::Floor, RuleKey::Sizing],
+            keys: &[RuleKey::Floor, RuleKey::Hosting, RuleKey::Sizing],
         },
     ],
     default_grace: Span::hours(24),
@@ -106,6 +106,14 @@ pub fn selects(rule: &Rule, scope: &Scope, endpoint: &Endpoint) -> bool {
 /// One whose types are unknown fits every rule, so that it is reported and not dropped.
 pub fn fits(rule: &Rule, endpoint: &Endpoint) -> bool {
     let Some(detail) = endpoint.detail.known().filter(|detail| detail.config.is_some()) else { return true };
+    let hosting = match detail.is_async() {
+        _ if detail.may_have_components() => Hosting::Components,
+        true => Hosting::Asynchronous,
+        false => Hosting::RealTime,
+    };
+    if !rule.select.hosting.is_empty() && !rule.select.hosting.contains(&hosting) {
+        return false;
+    }
     let mut types = detail.fleet().map(|(name, _)| name.as_str()).peekable();
     match types.peek() {
         None => rule.select.matches_type(SERVERLESS),

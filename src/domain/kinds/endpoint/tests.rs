@@ -66,3 +66,18 @@ fn what_undo_could_not_put_back_holds_it() {
     );
     assert_eq!(judged(idle().hosting("part")).holds, [HoldCode::InferenceComponents]);
 }
+
+#[test]
+fn rules_that_select_by_hosting_each_take_only_their_own() {
+    let rule = |name, hosting, action| {
+        format!("{{name: {name}, resource: endpoint, select: {{hosting: {hosting}}}, when: idle, action: {action}}}")
+    };
+    let rules = [rule("zero", "[asynchronous, components]", "scale-to-zero"), rule("plain", "real-time", "delete")];
+    let mut hosting = idle().hosting("c");
+    hosting.detail.known_mut().unwrap().variants[0].models.clear();
+    for (endpoint, taken_by) in [(idle(), "plain"), (idle().asynchronous(), "zero"), (hosting, "zero")] {
+        let mut scene = Scene::new(&rules.join(","));
+        scene.estate.endpoints = Fetched::Known(vec![endpoint]);
+        assert_eq!(Vec::from_iter(scene.findings().into_iter().map(|finding| finding.rule)), [taken_by]);
+    }
+}

@@ -50,6 +50,9 @@ pub struct Instance {
     pub metrics: Fetched<Vec<Metric>>,
     #[serde(default, skip_serializing_if = "MissingMetrics::is_empty")]
     pub missing: MissingMetrics,
+    /// When it began work after a quiet hour. They are read only for one that a nightly stop would take.
+    #[serde(default, skip_serializing_if = "Fetched::is_not_fetched")]
+    pub work_starts: Fetched<Vec<Time>>,
     /// Its means over the last day. They inform reports, and no decision.
     #[serde(default)]
     pub load: Load,
@@ -257,6 +260,7 @@ impl Instance {
             unusable_keys: Fetched::NotFetched,
             metrics: Fetched::NotFetched,
             missing: MissingMetrics::default(),
+            work_starts: Fetched::NotFetched,
             load: Load::default(),
         }
     }

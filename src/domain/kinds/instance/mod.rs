@@ -22,6 +22,7 @@ mod profile;
 pub mod replay;
 mod resize;
 mod saving;
+pub mod scheduled_job;
 pub mod signals;
 pub mod start;
 pub mod stop;

@@ -2,6 +2,7 @@
 
 use super::data::Instance;
 use super::peers::Clusters;
+use super::scheduled_job;
 use super::signals::Signal;
 use super::{accelerators, bill, busy, guards, idle};
 use crate::domain::hours::WorkingHours;
@@ -35,6 +36,7 @@ pub fn add_terms(
 ) {
     if assessment.is_flagged() {
         assessment.guards.extend(guards::cannot_wake(instance, rule));
+        assessment.guards.extend(scheduled_job::hold(instance, hours, facts.now));
     }
     let (loses, stays_on_while) = guards::usual_terms(instance, rule);
     let nightly = Nightly {

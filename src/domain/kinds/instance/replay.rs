@@ -100,6 +100,7 @@ pub fn as_of(full: &Instance, view: AsOfView) -> Instance {
         unusable_keys: full.unusable_keys.clone(),
         metrics,
         missing: MissingMetrics::default(),
+        work_starts: full.work_starts.clone(),
         load: full.load,
     }
 }

@@ -93,7 +93,7 @@ pub fn lost_protection(facts: Facts<'_>, subject: &Subject<'_>, rule: &Rule) -> 
 
 /// An owner who takes a resource back has shown that they want it, and is left alone for a day.
 pub fn restore_cooldown(facts: Facts<'_>, subject: &Subject<'_>) -> Option<Hold> {
-    let until = cooldown_end(facts, subject)?;
+    let until = cooldown_end(facts, subject).filter(|_| subject.in_service)?;
     (facts.now < until).then(|| {
         let lever = format!("wait until {}", until.friendly());
         Hold::new(

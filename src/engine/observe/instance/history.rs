@@ -7,12 +7,16 @@ use super::gpu_metrics::GpuMetrics;
 use super::guards;
 use super::hosts::Hosts;
 use super::series::{add_found, idle_series};
+use super::{has_nightly_rule, work_starts};
 use crate::domain::fetched::Fetched;
 use crate::domain::kind::Kind;
+use crate::domain::kinds::WindowLimits;
 use crate::domain::kinds::estate::Estate;
 use crate::domain::kinds::instance::data::Instance;
+use crate::domain::kinds::instance::scheduled_job;
 use crate::domain::kinds::instance::signals::{Signal, Source};
 use crate::domain::policy::Rule;
+use crate::domain::series::BUCKET;
 use crate::domain::series::Window;
 use crate::engine::observe::metrics::{self, Wanted};
 use crate::engine::observe::ports::Observe;
@@ -30,6 +34,13 @@ pub async fn read(cloud: &dyn Observe, request: ObserveRequest<'_>, lookback: Lo
     let stopped = discover_the_rest(gpu_metrics, &mut instances, estate).await;
     let wanted = instances.iter_mut().flat_map(|instance| of_instance(gpu_metrics, instance, lookback)).collect();
     metrics::note(estate, gpu_metrics.read(wanted, request.now).await);
+    if has_nightly_rule(request) {
+        // The first night of the period is judged by the two weeks before it, as far as CloudWatch keeps them.
+        let length =
+            (request.now - lookback.start + scheduled_job::LOOKBACK).min(WindowLimits::of_buckets(BUCKET).longest);
+        let lookback = Lookback::new(length, BUCKET, request.now);
+        work_starts::read(gpu_metrics, instances.iter_mut().collect(), lookback, request.now, estate).await;
+    }
     let stopped = instances.iter_mut().filter(|instance| stopped.contains(&instance.id)).collect();
     guards::look_up(cloud, stopped, |_| request.rules(Kind::Instance).any(Rule::restarts), estate).await;
 

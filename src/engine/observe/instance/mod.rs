@@ -9,11 +9,13 @@ pub mod load;
 pub mod series;
 pub mod sizing;
 mod unmonitored;
+mod work_starts;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 
+use self::gpu_metrics::GpuMetrics;
 use self::guards::look_up;
 use self::hosts::Hosts;
 use self::series::{MOST_ASKED_BY_ID, Members, Pass, needs, read_metrics};
@@ -21,14 +23,17 @@ pub use super::ports::Instances as Port;
 use super::ports::Observe;
 use super::{Focus, LOOK_UPS_AT_ONCE, Lookback, ObserveRequest, Observer, Stopped, Tagged, flagged_ids, prices, zones};
 use crate::domain::fetched::{Fault, Fetched};
+use crate::domain::finding::Hold;
 use crate::domain::kind::Kind;
 use crate::domain::kinds::estate::Estate;
 use crate::domain::kinds::instance::data::{Instance, Spec, State};
 use crate::domain::kinds::instance::off_hours::awaits_notice;
 use crate::domain::kinds::instance::operation::{self, Wake};
+use crate::domain::kinds::instance::scheduled_job;
 use crate::domain::kinds::instance::signals::Signal;
 use crate::domain::kinds::instance::start::fell_back;
 use crate::domain::kinds::instance::{before_stop, is_quiet, judge_all, preparing, selects};
+use crate::domain::kinds::judge::Judged;
 use crate::domain::kinds::judge::{Facts, zone_owner};
 use crate::domain::kinds::managers::Change;
 use crate::domain::kinds::operation::Operation;
@@ -36,6 +41,7 @@ use crate::domain::kinds::{Call, Seen};
 use crate::domain::off_hours::why_not_now;
 use crate::domain::policy::{Condition, Rule};
 use crate::domain::scope::Scope;
+use crate::domain::series::BUCKET;
 use crate::domain::series::Window;
 use crate::domain::target::Target;
 use crate::domain::time::{DAY, Time};
@@ -206,6 +212,28 @@ pub async fn read(cloud: &dyn Observe, request: ObserveRequest<'_>, members: &Me
     };
     look_up(cloud, instances.iter_mut().filter(|it| flagged.contains(&it.id)).collect(), may_restart, estate).await;
     estate.instances = Fetched::Known(instances);
+    if !flagged.is_empty() && has_nightly_rule(request) {
+        read_work_starts(gpu_metrics, request, estate).await;
+    }
+}
+
+fn has_nightly_rule(request: ObserveRequest<'_>) -> bool {
+    request.rules(Kind::Instance).any(|rule| rule.when == Condition::OffHours)
+}
+
+/// Of those that nothing else keeps on tonight. One that is stopped each night has no earlier night to show.
+async fn read_work_starts(gpu_metrics: &dyn GpuMetrics, request: ObserveRequest<'_>, estate: &mut Estate) {
+    let is_free = |it: &Judged<'_>| it.rule.when == Condition::OffHours && it.finding.guards.iter().all(is_brief);
+    let free = flagged_ids(judge_all(request.facts(estate)).into_iter().filter(is_free).collect());
+    let Fetched::Known(mut instances) = std::mem::take(&mut estate.instances) else { return };
+    let chosen = instances.iter_mut().filter(|it| free.contains(&it.id) && request.now - it.launched_at > DAY.times(2));
+    let lookback = Lookback::new(scheduled_job::LOOKBACK, BUCKET, request.now);
+    work_starts::read(gpu_metrics, chosen.collect(), lookback, request.now, estate).await;
+    estate.instances = Fetched::Known(instances);
+}
+
+fn is_brief(hold: &Hold) -> bool {
+    !hold.code.voids_warning()
 }
 
 /// The flagged, and those whose standing notice is due: one that could never be stopped gets none.

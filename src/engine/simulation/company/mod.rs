@@ -33,6 +33,7 @@ pub const RECOMMENDED: &str = include_str!("../../../../policies/company.yaml");
 /// The stack's two schedules.
 const FREQUENT: [&str; 4] = ["idle", "overdue", "billing", "off-hours"];
 const DAILY: [&str; 3] = ["oversized", "orphaned", "stale"];
+const NO_CAPACITY: [&str; 2] = ["InsufficientInstanceCapacity", "ResourceLimitExceeded"];
 const BETWEEN_SWEEPS: Span = Span::minutes(15);
 
 struct Company {
@@ -43,8 +44,8 @@ struct Company {
 }
 
 /// `idle_usd` is a week's, and sets the company's size.
-fn live(policy: &str, idle_usd: f64, weeks: usize) -> Score {
-    let end = NOW + WEEK.times(weeks);
+fn live(policy: &str, idle_usd: f64, length: Span) -> Score {
+    let end = NOW + length;
     let inventory = Inventory::new(idle_usd, end);
     let mut score = Score::default();
     (score.gpus, score.people, score.end) = (inventory.assets().map(|asset| asset.gpus).sum(), inventory.people, end);
@@ -80,7 +81,9 @@ impl Company {
         let process = Process::new(&self.sim, &self.team, Luck::default());
         let report = sweep::sweep(&process.run(&only, Vec::new())).await;
         let mut score = self.score.borrow_mut();
-        score.errors.extend(report.errors.iter().map(|error| format!("{}: {error:?}", self.sim.now())));
+        let unexpected =
+            report.errors.iter().filter(|error| !NO_CAPACITY.iter().any(|code| error.message.contains(code)));
+        score.errors.extend(unexpected.map(|error| format!("{}: {error:?}", self.sim.now())));
         if self.sim.now() >= self.end - WEEK - DAY {
             score.see_findings(report.findings.batches().flat_map(Cow::into_owned));
         }

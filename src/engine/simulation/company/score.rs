@@ -10,6 +10,7 @@ use super::inventory::Row;
 use super::site::Harm;
 use crate::domain::finding::{Finding, Outcome, Verdict};
 use crate::domain::format::dollars;
+use crate::domain::notice::Notice;
 use crate::domain::policy::Action;
 use crate::domain::series::BUCKET;
 use crate::domain::time::{HOUR, Time, WEEK};
@@ -24,8 +25,7 @@ pub struct Score {
     /// By row, and by what holds it.
     pub remaining_usd: BTreeMap<(Row, String), f64>,
     pub harm: Vec<(Time, Harm, String)>,
-    /// When each was sent, and to whom. `None` is a channel.
-    pub messages: Vec<(Time, Option<String>)>,
+    pub messages: Vec<Vec<Notice>>,
     pub errors: Vec<String>,
     pub end: Time,
     /// What the latest sweep said of each resource.
@@ -37,9 +37,9 @@ fn hold_of(finding: &Finding) -> (u8, String) {
     let codes = Vec::from_iter(finding.holds.iter().chain(finding.guards.iter().map(|guard| &guard.code)));
     match (finding.verdict, finding.outcome, codes.first()) {
         (Verdict::Clear, ..) => (0, "not yet idle for long enough".to_owned()),
+        _ if [Action::Report, Action::Notify].contains(&finding.action) => (2, "only its owner can act".to_owned()),
         (Verdict::Unknown, ..) => (1, "no metrics".to_owned()),
         (_, Outcome::Started | Outcome::Done, _) => (5, "being switched off".to_owned()),
-        _ if [Action::Report, Action::Notify].contains(&finding.action) => (2, "only its owner can act".to_owned()),
         (.., Some(code)) => (3, format!("held as {code}")),
         _ => (4, "its warning and grace".to_owned()),
     }
@@ -78,15 +78,21 @@ impl Score {
         (idle, 1.0 - left / idle)
     }
 
-    /// The most that one person got, in each week.
-    pub fn most_messages(&self) -> Vec<usize> {
-        let week_of = |at: Time| ((at - NOW).as_seconds() / WEEK.as_seconds()) as usize;
-        let (mut counts, mut most) = (BTreeMap::new(), vec![0; week_of(self.end)]);
-        for (at, person) in self.messages.iter().filter(|(at, person)| *at < self.end && person.is_some()) {
-            let count = counts.entry((week_of(*at), person)).and_modify(|count| *count += 1).or_insert(1);
-            most[week_of(*at)] = most[week_of(*at)].max(*count);
-        }
-        most
+    /// The messages of whoever got the most, in each week. What has no owner goes to a channel.
+    pub fn most_messages(&self) -> Vec<Vec<&[Notice]>> {
+        let of_week = |start: Time| {
+            let mut by_person: BTreeMap<_, Vec<&[Notice]>> = BTreeMap::new();
+            for notices in self.direct_messages(start) {
+                by_person.entry(&notices[0].finding.owner).or_default().push(notices);
+            }
+            by_person.into_values().max_by_key(Vec::len).unwrap_or_default()
+        };
+        (0..).map(|week| NOW + WEEK.times(week)).take_while(|start| *start < self.end).map(of_week).collect()
+    }
+
+    fn direct_messages(&self, week: Time) -> impl Iterator<Item = &[Notice]> {
+        let is_its = move |first: &Notice| first.finding.owner.is_some() && (week..week + WEEK).contains(&first.at);
+        self.messages.iter().map(Vec::as_slice).filter(move |notices| is_its(&notices[0]))
     }
 
     pub fn count(&self, harm: Harm, since: Time) -> usize {
@@ -121,8 +127,17 @@ impl fmt::Display for Score {
                 self.count(*harm, NOW)
             )?;
         }
-        let direct = self.messages.iter().filter(|(at, person)| *at >= last_week && person.is_some()).count();
-        writeln!(out, "\nMessages for each person in the last week: {:.2}", direct as f64 / self.people as f64)?;
-        writeln!(out, "The most that one person got, week by week: {:?}", self.most_messages())
+        let mut by_id: BTreeMap<&str, usize> = BTreeMap::new();
+        let worst = self.harm.iter().filter(|(_, harm, _)| *harm <= Harm::FilesLost);
+        worst.for_each(|(.., id)| *by_id.entry(id).or_default() += 1);
+        by_id.iter().try_for_each(|(id, count)| writeln!(out, "  {id} lost work or files {count} times"))?;
+
+        let (mean, most) = (self.direct_messages(last_week).count() as f64 / self.people as f64, self.most_messages());
+        writeln!(out, "\nMessages for each person in the last week: {mean:.2}")?;
+        writeln!(out, "The most that one person got, week by week: {:?}", Vec::from_iter(most.iter().map(Vec::len)))?;
+        for Notice { at, news, finding, .. } in most.last().into_iter().flatten().map(|notices| &notices[0]) {
+            writeln!(out, "  {}: {} of {}, by {}", at.friendly(), news.topic(), finding.id, finding.rule)?;
+        }
+        Ok(())
     }
 }

@@ -11,7 +11,7 @@ pub fn holds(endpoint: &Endpoint, detail: &Detail, is_under_way: bool) -> Vec<Ho
         return vec![lacks(
             "it is neither asynchronous nor a host of inference components, and only those can scale to zero"
                 .to_owned(),
-            "deploy its model in one of those ways, or select it with a rule whose action is delete",
+            "deploy its model in one of those ways, or leave it to a rule that deletes, with select.hosting",
         )];
     }
     let mut holds = Vec::new();
