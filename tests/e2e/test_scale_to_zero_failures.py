@@ -230,7 +230,7 @@ def test_an_undo_that_is_refused_part_way_names_the_call_and_can_be_run_again(wo
 
 
 def test_a_policy_whose_reply_has_no_arn_is_put_again_before_its_alarm(world):
-    endpoint = queueing(world)
+    queueing(world)
     world.aws.on("PutScalingPolicy", nth=1).answer(lambda: Reply(200, b"{}"))
 
     world.apply()

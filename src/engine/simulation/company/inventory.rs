@@ -150,12 +150,12 @@ impl Inventory {
         match self.row {
             Row::Daily => {
                 let plan = Plan::daily(&mut self.rng, &zone, end);
-                let id = self.add_instance(any_type, plan, (number + turn) % 3 != 0);
+                let id = self.add_instance(any_type, plan, !(number + turn).is_multiple_of(3));
                 self.attend(&id, number);
             }
             Row::Forgotten => {
                 let plan = self.forgotten();
-                let id = self.add_instance(any_type, plan, number % 2 == 0);
+                let id = self.add_instance(any_type, plan, number.is_multiple_of(2));
                 if number % 10 == 4 {
                     self.tags(&id).0.remove("owner");
                 }
@@ -177,7 +177,7 @@ impl Inventory {
             }
             Row::NoLever => self.add_without_a_lever(number),
             Row::Notebooks => {
-                let is_daily = number % 2 == 0;
+                let is_daily = number.is_multiple_of(2);
                 let plan = if is_daily { Plan::daily(&mut self.rng, &zone, end) } else { self.forgotten() };
                 let id = self.name("notebook");
                 self.world().add_notebook(&id);
@@ -200,7 +200,7 @@ impl Inventory {
         let (end, zone, busy) = (self.end, self.zone(), Plan::always(Use::Gpu, self.end));
         match number % 10 {
             0 => {
-                let is_due = |day| number % 20 == 0 || ![Weekday::Saturday, Weekday::Sunday].contains(&day);
+                let is_due = |day| number.is_multiple_of(20) || ![Weekday::Saturday, Weekday::Sunday].contains(&day);
                 self.add_instance(any_type, Plan::scheduled(&zone, end, is_due), true);
             }
             1 => drop(self.add_endpoint(0, Plan::scheduled(&zone, end, |day| day == Weekday::Wednesday))),
