@@ -13,6 +13,7 @@ from harness.processes import REPOSITORY
 PERMISSIVE = {
     *("Apache-2.0", "BlueOak-1.0.0", "BSD-2-Clause", "BSD-3-Clause"),
     *("ISC", "MIT", "MIT-0", "Unicode-3.0", "Zlib"),
+    "Apache-2.0 WITH LLVM-exception",  # The exception only waives conditions.
 }
 # The AWS SDK and the other libraries have not all moved to the same major version of these.
 TOLERATED_TWICE = {
