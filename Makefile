@@ -16,7 +16,6 @@ VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 TOOLS := $(VENV)/.installed
-DEPLOY_TOOLS := $(VENV)/.deploy-installed
 CARGO_LAMBDA_VERSION := 1.9.2
 LAMBDA_TOOLS := $(VENV)/.cargo-lambda-$(CARGO_LAMBDA_VERSION)
 CUSTODIAN := $(VENV)/custodian
@@ -32,8 +31,8 @@ ZIP := target/lambda/gpusweep-lambda/bootstrap.zip
 # Zig links against an old glibc. The same flags everywhere let one set of compiled dependencies serve all.
 release_build = PATH="$(BIN):$$PATH" cargo lambda build --locked --release --disable-optimizations --$(subst _,-,$(1))
 RELEASE_BUILD := $(call release_build,$(ARCH))
-# Only deploy.py knows whether the stack installs the agent, so it runs this itself.
-BUILD_AGENT := $(MAKE) agent
+# For another architecture than the function's it is a second long build, so `deploy` makes it only when asked.
+DEPLOY_AGENT := $(if $(filter $(ARCH),$(AGENT_ARCH))$(findstring InstallAgent,$(SET)),agent)
 
 # `deploy` runs the command here, which a release build for another system cannot do.
 ifeq ($(shell uname -sm),Linux $(subst arm64,aarch64,$(ARCH)))
@@ -115,13 +114,12 @@ dist: release ## Pack the command, the agent and the function into target/dist, 
 	rm -rf target/dist
 	"$(BIN)/python" infra/tools/dist.py --binaries target/bin --out target/dist
 
-deploy: $(DEPLOY_TOOLS) $(LOCAL_BUILD) lambda ## Build, check the policy, upload and deploy: POLICY=FILE SET="NAME=VALUE ..."
-	@set -f; "$(BIN)/python" infra/tools/deploy.py --gpusweep $(LOCAL_COMMAND) --zip $(ZIP) \
-		--agent target/agent/gpusweep-agent.tar.gz --build-agent "$(BUILD_AGENT)" \
-		--stack "$(STACK)" --policy "$(POLICY)" $(SET)
+deploy: $(LOCAL_BUILD) lambda $(DEPLOY_AGENT) ## Build, then run gpusweep deploy without asking: POLICY=FILE SET="NAME=VALUE ..."
+	@set -f; $(LOCAL_COMMAND) deploy --yes --stack "$(STACK)" --zip $(ZIP) --policy "$(POLICY)" \
+		$(if $(DEPLOY_AGENT),--agent target/agent/gpusweep-agent.tar.gz) $(if $(SET),--set $(SET))
 
-undeploy: $(DEPLOY_TOOLS) ## Delete the stack and its uploads. The store stays
-	@"$(BIN)/python" infra/tools/undeploy.py --stack "$(STACK)"
+undeploy: $(LOCAL_BUILD) ## Build, then run gpusweep undeploy
+	@$(LOCAL_COMMAND) undeploy --stack "$(STACK)"
 
 schema: ## Regenerate policies/policy.schema.json
 	mkdir -p target
@@ -150,11 +148,7 @@ terraform-validate: $(TERRAFORM) $(AWS_PROVIDER)/plugins ## Validate the module 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
-$(TOOLS): tests/requirements.txt infra/tools/requirements.txt | $(VENV)/pyvenv.cfg
-	"$(BIN)/python" $(PIP) -r $<
-	touch $@
-
-$(DEPLOY_TOOLS): infra/tools/requirements.txt | $(VENV)/pyvenv.cfg
+$(TOOLS): tests/requirements.txt | $(VENV)/pyvenv.cfg
 	"$(BIN)/python" $(PIP) -r $<
 	touch $@
 

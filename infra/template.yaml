@@ -18,7 +18,7 @@ Metadata:
           - SlackSigningSecretParameter
           - ButtonsConcurrency
       - Label: { default: Many accounts }
-        Parameters: [ManyAccounts, MemberRole]
+        Parameters: [ManyAccounts, MemberRole, MemberStackSet]
       - Label: { default: Prometheus }
         Parameters: [PrometheusWorkspaces, PrometheusTokens, SubnetIds, SecurityGroupIds]
       - Label: { default: The agent }
@@ -31,7 +31,7 @@ Metadata:
 Parameters:
   CodeBucket:
     Type: String
-    Description: The bucket, in this region, that holds the zip from `make lambda`.
+    Description: The bucket, in this region, that holds the function's zip.
     MinLength: 3
   CodeKey:
     Type: String
@@ -114,6 +114,12 @@ Parameters:
     Default: gpusweep-member
     AllowedPattern: ^[\w+=.@-]{1,55}$
     ConstraintDescription: must be a role's name, of at most 55 characters
+  MemberStackSet:
+    Type: String
+    Description: The StackSet of member.yaml that `gpusweep deploy` makes, and keeps in step with this stack. Blank leaves the members' role to you.
+    Default: ""
+    AllowedPattern: ^(|[A-Za-z][A-Za-z0-9-]{0,127})$
+    ConstraintDescription: must be blank, or a StackSet's name
   GridIntensity:
     Type: String
     Description: s3://BUCKET/KEY of a CSV of the grid's carbon intensity by the hour. Blank names no cleanest hours.
@@ -157,7 +163,7 @@ Parameters:
     AllowedValues: ["false", "true", remove]
   AgentArchive:
     Type: String
-    Description: The archive from `make agent`, in a bucket of this account and region, as https://s3.REGION.amazonaws.com/BUCKET/FOLDER/gpusweep-agent.tar.gz.
+    Description: The agent's archive, in a bucket of this account and region, as https://s3.REGION.amazonaws.com/BUCKET/FOLDER/gpusweep-agent.tar.gz.
     Default: ""
     AllowedPattern: ^(|https://s3\.[a-z0-9.-]+/[a-z0-9.-]+(/[\w.-]+)*/gpusweep-agent\.tar\.gz)$
     ConstraintDescription: must be blank or https://s3.REGION.amazonaws.com/BUCKET/FOLDER/gpusweep-agent.tar.gz
@@ -221,6 +227,7 @@ Conditions:
   HasCheckpoints: !Not [!Equals [!Join ["", !Ref CheckpointBuckets], ""]]
   HasGridIntensity: !Not [!Equals [!Ref GridIntensity, ""]]
   HasKmsKeys: !Not [!Equals [!Join ["", !Ref KmsKeys], ""]]
+  HasMemberStackSet: !Not [!Equals [!Ref MemberStackSet, ""]]
   HasMembers: !Equals [!Ref ManyAccounts, "true"]
   HasPolicy: !Not [!Equals [!Ref Policy, ""]]
   HasSlack: !Not [!Equals [!Ref SlackWebhookParameter, ""]]
@@ -2009,6 +2016,9 @@ Outputs:
   StateMachineArn:
     Condition: HasMembers
     Value: !Ref FanOut
+  MemberStackSet:
+    Condition: HasMemberStackSet
+    Value: !Ref MemberStackSet
   ButtonsUrl:
     Condition: HasButtons
     Description: The Slack app's request URL.

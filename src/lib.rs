@@ -23,6 +23,8 @@ mod agent;
 mod cli;
 mod demo;
 #[cfg(feature = "aws")]
+mod deploy;
+#[cfg(feature = "aws")]
 mod doctor;
 mod domain;
 mod engine;

@@ -61,15 +61,6 @@ def listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def items(parameter: str) -> list[str]:
-    """Of a CommaDelimitedList."""
-    return [item for item in parameter.split(",") if item]
-
-
-def note(text: str) -> None:
-    print(f"note: {text}", flush=True)
-
-
 def exit_on_failure(main: Callable[[], None]) -> None:
     try:
         main()

@@ -7,6 +7,7 @@ import io
 import tarfile
 import tomllib
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import elf
@@ -39,14 +40,15 @@ BESIDE_THE_AGENT = [
 MODIFIED_AT = 315532800
 
 
-def tarball(files: dict[str, Path], programs: set[Path]) -> bytes:
+def tarball(files: Mapping[str, Path | bytes], programs: set[Path]) -> bytes:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
-        for name, path in files.items():
+        for name, file in files.items():
+            content = file.read_bytes() if isinstance(file, Path) else file
             entry = tarfile.TarInfo(name)
-            entry.size, entry.mtime = path.stat().st_size, MODIFIED_AT
-            entry.mode = 0o755 if path in programs or path.suffix == ".sh" else 0o644
-            archive.addfile(entry, io.BytesIO(path.read_bytes()))
+            entry.size, entry.mtime = len(content), MODIFIED_AT
+            entry.mode = 0o755 if file in programs or name.endswith(".sh") else 0o644
+            archive.addfile(entry, io.BytesIO(content))
     return gzip.compress(packed.getvalue(), compresslevel=6, mtime=0)
 
 
@@ -87,14 +89,16 @@ def archives(binaries: Path) -> dict[str, bytes]:
     command, agent, function = (binaries / f"gpusweep{suffix}" for suffix in ("", "-agent", "-lambda"))
     name = {each: f"{each.name}-{version}-linux-{architecture(each)}" for each in (command, agent, function)}
 
+    of_agent, of_function = agent_archive([agent], [binaries / "gpusweep-host"]), function_zip(function)
+    # `gpusweep deploy` looks for these two beside itself.
+    files: dict[str, Path | bytes] = {"gpusweep-agent.tar.gz": of_agent, "gpusweep-lambda.zip": of_function}
     beside = sorted(path for pattern in BESIDE_THE_COMMAND for path in REPOSITORY.glob(pattern))
-    in_a_folder = {f"{name[command]}/gpusweep": command} | {
-        f"{name[command]}/{path.relative_to(REPOSITORY)}": path for path in beside if path.is_file()
-    }
+    files |= {str(path.relative_to(REPOSITORY)): path for path in beside if path.is_file()}
+    in_a_folder = {f"{name[command]}/{path}": file for path, file in ({"gpusweep": command} | files).items()}
     return {
         f"{name[command]}.tar.gz": tarball(in_a_folder, {command}),
-        f"{name[agent]}.tar.gz": agent_archive([agent], [binaries / "gpusweep-host"]),
-        f"{name[function]}.zip": function_zip(function),
+        f"{name[agent]}.tar.gz": of_agent,
+        f"{name[function]}.zip": of_function,
     }
 
 

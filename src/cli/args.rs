@@ -75,6 +75,15 @@ pub enum Command {
     #[command(after_help = "Examples:\n  gpusweep sweep --by project --format html --out report.html\n  \
         gpusweep sweep --policy policy.yaml --apply --state s3://bucket/gpusweep")]
     Sweep(super::sweep::Sweep),
+    /// Make or update the stack that sweeps on a schedule, after showing what will change
+    #[command(
+        after_help = "Without --policy the stack keeps its own, whatever GPUSWEEP_POLICY says. --region is the stack's.\n\n\
+        Examples:\n  gpusweep deploy --policy policy.yaml\n  gpusweep deploy --set Apply=true"
+    )]
+    Deploy(super::deploy::Deploy),
+    /// Bring back what is off for the night, then delete the stack; the store stays
+    #[command(after_help = "Example:\n  gpusweep undeploy")]
+    Undeploy(super::deploy::Target),
     /// Replay a policy over past metrics: what it would have saved, and whom it would have interrupted
     #[command(
         after_help = "Examples:\n  gpusweep backtest --policy policy.yaml --days 30\n  gpusweep backtest --policy policy.yaml --tune"
@@ -171,8 +180,7 @@ pub struct Timed {
 }
 
 impl Common {
-    pub fn settings(self) -> Settings {
+    pub fn flags(self) -> Settings {
         Settings { policy: self.policy, state: self.state, accounts: self.accounts, regions: self.regions }
-            .or_environment()
     }
 }

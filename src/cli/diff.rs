@@ -49,7 +49,7 @@ pub async fn diff(settings: Settings, args: &Diff) -> Finished {
     let [old, new] = [&args.old, &args.new].map(|policy| Settings { policy: Some(policy.clone()), ..settings.clone() });
     // Refused before anything reaches for AWS.
     let given = [old.local_policy()?, new.local_policy()?];
-    let Observed { policies, scopes, capture, ledgers } = match (&args.from, given) {
+    let observed = match (&args.from, given) {
         (Some(path), [Some(first), _]) => {
             let (second, capture) = open_capture(&new, path).await?;
             Observed { policies: [first, second], scopes: [None, None], capture, ledgers: None }
@@ -59,8 +59,18 @@ pub async fn diff(settings: Settings, args: &Diff) -> Finished {
                 (with_aws!(Setup::from_settings(old).await?.policy), open_capture(&new, path).await?);
             Observed { policies: [first, second], scopes: [None, None], capture, ledgers: None }
         }
-        (None, _) => with_aws!(live(old, new).await?),
+        (None, _) => with_aws!(live(Setup::from_settings(old).await?, Setup::from_settings(new).await?).await?),
     };
+    emit(observed, &args.output)
+}
+
+/// As a table, of the estate as it is now.
+#[cfg(feature = "aws")]
+pub async fn print(old: Setup, new: Setup) -> Finished {
+    emit(live(old, new).await?, &Output { format: report::Format::Table, out: None })
+}
+
+fn emit(Observed { policies, scopes, capture, ledgers }: Observed, output: &Output) -> Finished {
     let sides = [0, 1].map(|side| Side { policy: &policies[side], scopes: scopes[side].as_deref() });
     let mut diff = diff::Diff::of(&capture.estates, ledgers.as_deref(), sides, capture.captured_at);
     diff.errors.extend(capture.problems);
@@ -73,12 +83,11 @@ pub async fn diff(settings: Settings, args: &Diff) -> Finished {
         diff.notes
             .push("No store was read, so each that the old policy acts on is taken to have been warned.".to_owned());
     }
-    args.output.emit(&diff.errors, |out, format, layout| report::sheet::write(out, &diff, format, layout))
+    output.emit(&diff.errors, |out, format, layout| report::sheet::write(out, &diff, format, layout))
 }
 
 #[cfg(feature = "aws")]
-async fn live(old: Settings, new: Settings) -> Result<Observed, Failure> {
-    let (old, mut new) = (Setup::from_settings(old).await?, Setup::from_settings(new).await?);
+async fn live(old: Setup, mut new: Setup) -> Result<Observed, Failure> {
     let (before, mut scope_set) = (old.scope_set().await?, new.scope_set().await?);
     let scopes = [before.swept(), scope_set.swept()];
     for scope in scopes[0].iter().filter(|scope| !scopes[1].contains(scope)) {

@@ -5,6 +5,7 @@ mod backtest;
 mod capture;
 mod check;
 mod demo;
+mod deploy;
 mod diff;
 mod doctor;
 #[cfg(feature = "aws")]
@@ -87,7 +88,8 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(cli: Cli) -> Finished {
-    let settings = cli.common.settings();
+    let flags = cli.common.flags();
+    let settings = flags.clone().or_environment();
     match cli.command {
         Command::Demo(args) => demo::demo(&args).await,
         Command::Sweep(args) => sweep::sweep(settings, &args).await,
@@ -102,6 +104,8 @@ async fn run(cli: Cli) -> Finished {
         Command::Init(args) => init::init(&args),
         Command::Iam(args) => with_aws!(iam::iam(settings, &args).await),
         Command::Doctor(args) => with_aws!(doctor::doctor(settings, &args).await),
+        Command::Deploy(args) => with_aws!(deploy::deploy(flags, &args).await),
+        Command::Undeploy(target) => with_aws!(deploy::undeploy(flags, &target).await),
         Command::Prices(args) => with_aws!(prices::prices(&args).await),
         Command::Completions { shell } => {
             let mut script = Vec::new();

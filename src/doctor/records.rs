@@ -58,7 +58,7 @@ pub async fn last_sweep(store: Option<&dyn Store>) -> Verdict {
             let detail = format!("none has saved a report in {DAYS_SEARCHED} days");
             return Verdict::warning(
                 detail,
-                format!("deploy the schedule with make deploy; if it is deployed, {LOOK}"),
+                format!("deploy the schedule with gpusweep deploy; if it is deployed, {LOOK}"),
             );
         }
         Err(error) => return Verdict::failed(error.to_string(), "check --state, and the permission to read it"),

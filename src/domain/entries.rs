@@ -272,11 +272,13 @@ impl Entries {
         self.0.get_mut(&target.kind)?.get_mut(&target.id)
     }
 
-    pub fn due_wakes(&self, now: Time) -> impl Iterator<Item = (Target, &OwedWake)> {
+    pub fn owed_wakes(&self) -> impl Iterator<Item = (Target, &OwedWake)> {
         let all = self.0.iter().flat_map(|(kind, entries)| entries.iter().map(move |(id, entry)| (kind, id, entry)));
-        all.filter_map(move |(kind, id, entry)| {
-            entry.wake.as_deref().filter(|wake| wake.due_at() <= now).map(|wake| (Target::new(*kind, id), wake))
-        })
+        all.filter_map(|(kind, id, entry)| entry.wake.as_deref().map(|wake| (Target::new(*kind, id), wake)))
+    }
+
+    pub fn due_wakes(&self, now: Time) -> impl Iterator<Item = (Target, &OwedWake)> {
+        self.owed_wakes().filter(move |(_, wake)| wake.due_at() <= now)
     }
 
     pub fn get_or_add(&mut self, target: &Target) -> &mut Entry {

@@ -1,6 +1,6 @@
 //! What gpusweep remembers between sweeps of one scope.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -107,6 +107,12 @@ impl Ledger {
         !(self.operations.is_empty() && self.reserved.is_empty() && self.outbox.is_empty())
             || self.resources.due_wakes(now).next().is_some()
             || self.snapshots.iter().any(|safety| safety.expires_at <= now)
+    }
+
+    /// What is owed a wake, or is part-way through an operation.
+    pub fn owed(&self) -> Vec<Target> {
+        let open = self.operations.iter().map(|progress| progress.target.clone());
+        Vec::from_iter(BTreeSet::from_iter(open.chain(self.resources.owed_wakes().map(|(target, _)| target))))
     }
 
     pub fn begin(&mut self, operation: &Operation) {

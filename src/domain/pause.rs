@@ -191,6 +191,12 @@ impl PauseState {
         !lifted.is_empty()
     }
 
+    /// Lifts this very pause, and no other.
+    pub fn lift(&mut self, pause: &Pause, now: Time) {
+        let left = self.in_force(now).into_iter().filter(|other| other != pause).collect();
+        self.set(left, now, &pause.by);
+    }
+
     fn set(&mut self, in_force: Vec<Pause>, at: Time, by: &str) {
         let remembered = |pause: &Pause| {
             let ended =

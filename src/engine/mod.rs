@@ -37,6 +37,7 @@ pub mod training;
 pub mod trend;
 pub mod undo;
 pub mod wakes;
+pub mod wind_down;
 mod zone_book;
 
 pub use self::concurrency::each;

@@ -5,6 +5,7 @@ use super::driver::{Clearance, Driven};
 use super::records::ledger::{self, Acquired};
 use super::records::{StoreError, history};
 use super::session::Session;
+use crate::domain::entries::OwedWake;
 use crate::domain::finding::Outcome;
 use crate::domain::format::sample;
 use crate::domain::kinds::LedgerKind;
@@ -17,10 +18,16 @@ use crate::domain::time::{Span, Time};
 const BETWEEN_LOOKS: [Span; 3] = [Span::seconds(2), Span::seconds(8), Span::seconds(20)];
 
 impl Session<'_> {
-    /// Begins every wake that is due, the most pressing first.
+    /// Begins every wake that is due.
     pub async fn wake(&mut self) -> Result<(), StoreError> {
+        let now = self.run.clock.now();
+        self.wake_those(|wake| wake.due_at() <= now).await
+    }
+
+    /// The most pressing come first.
+    pub async fn wake_those(&mut self, is_due: impl Fn(&OwedWake) -> bool) -> Result<(), StoreError> {
         let ledger = &self.lease.ledger;
-        let due = ledger.resources.due_wakes(self.run.clock.now());
+        let due = ledger.resources.owed_wakes().filter(|(_, wake)| is_due(wake));
         let due = due.filter(|(target, _)| ledger.view().open_operation(target).is_none());
         let mut due = Vec::from_iter(due.map(|(target, wake)| (wake.by, target, wake.stop.clone())));
         due.sort();

@@ -53,7 +53,7 @@ impl Invocation {
     /// A sweep that is short of time leaves the digest to the next.
     async fn send_digest(&self, report: &Report, only: &RuleFilter, saved_at: Option<&str>) -> Result<(), String> {
         let has_rules = only.rules(&self.setup.policy).next().is_some();
-        if !has_rules || self.deadline - WallClock.now() < TIME_TO_ACT {
+        if !self.sends_digest || !has_rules || self.deadline - WallClock.now() < TIME_TO_ACT {
             return Ok(());
         }
         if report.mode == Mode::Apply {

@@ -1,4 +1,4 @@
-//! What an invocation's event may ask for. It can narrow a sweep or force a dry run, and nothing else.
+//! What an invocation's event may ask for. It can never make a sweep take more than the policy does.
 
 use serde_json::Value;
 
@@ -16,8 +16,16 @@ pub struct SweepRequest {
 pub enum Step {
     Whole(SweepRequest),
     Plan(SweepRequest),
-    Scope { run_id: String, scope: Scope, dry_run: bool },
-    Merge { run_id: String },
+    Scope {
+        run_id: String,
+        scope: Scope,
+        dry_run: bool,
+    },
+    Merge {
+        run_id: String,
+    },
+    /// Brings back what is owed there, before gpusweep is switched off.
+    WindDown(Scope),
 }
 
 impl Step {
@@ -31,19 +39,21 @@ impl Step {
                 format!("the event's `run_id` is {}: pass the one that the `plan` step gave", event["run_id"])
             })
         };
+        let scope = || {
+            serde_json::from_value(event["scope"].clone())
+                .map_err(|_| "the event's `scope` needs an `account` and a `region`".to_owned())
+        };
         match &event["step"] {
             Value::Null => Ok(Self::Whole(own)),
             step if step == "plan" => {
                 let request = SweepRequest::read(&event["request"])?;
                 Ok(Self::Plan(SweepRequest { dry_run: own.dry_run || request.dry_run, ..request }))
             }
-            step if step == "scope" => {
-                let scope = serde_json::from_value(event["scope"].clone());
-                let scope = scope.map_err(|_| "the event's `scope` needs an `account` and a `region`")?;
-                Ok(Self::Scope { run_id: run_id()?, scope, dry_run: own.dry_run })
-            }
+            step if step == "scope" => Ok(Self::Scope { scope: scope()?, run_id: run_id()?, dry_run: own.dry_run }),
+            step if step == "wind-down" && own.dry_run => Err("`wind-down` has no dry run: leave one out".to_owned()),
+            step if step == "wind-down" => scope().map(Self::WindDown),
             step if step == "merge" => Ok(Self::Merge { run_id: run_id()? }),
-            step => Err(format!("the event's `step` is {step}: use plan, scope or merge")),
+            step => Err(format!("the event's `step` is {step}: use plan, scope, merge or wind-down")),
         }
     }
 }
@@ -67,6 +77,11 @@ impl SweepRequest {
         };
         Ok(Self { dry_run, only: RuleFilter::parse(&words).map_err(|why| format!("the event's `only`: {why}"))? })
     }
+}
+
+/// A deployment's first sweep leaves the digest to the schedules.
+pub fn wants_digest(event: &Value) -> bool {
+    unwrap_text(event)["digest"] != false
 }
 
 fn unwrap_text(value: &Value) -> Value {

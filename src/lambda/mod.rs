@@ -1,4 +1,4 @@
-//! The function. An invocation is a sweep, one step of a fanned-out sweep, or the press of a button in Slack.
+//! The function. An invocation is a sweep, one step of a fanned-out sweep, a wind-down, or the press of a button in Slack.
 
 mod buttons;
 mod conclusion;
@@ -6,6 +6,7 @@ mod event;
 mod fan_out;
 mod metrics;
 mod weekly;
+mod wind_down;
 
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
@@ -33,6 +34,7 @@ struct Invocation {
     setup: Setup,
     store: Box<dyn Store>,
     deadline: Time,
+    sends_digest: bool,
 }
 
 pub fn main() -> ExitCode {
@@ -85,7 +87,8 @@ async fn invoke(aws: &Aws, buttons: &Buttons, event: LambdaEvent<Value>) -> Resu
         ));
     }
     let setup = Setup::new(aws.with_time_left(left, KEPT_FOR_SAVING), settings, policy).await?;
-    let invocation = Invocation { store: setup.required_store().await?, setup, deadline };
+    let sends_digest = event::wants_digest(&event.payload);
+    let invocation = Invocation { store: setup.required_store().await?, setup, deadline, sends_digest };
     match step {
         Step::Whole(SweepRequest { dry_run, only }) => {
             let report = invocation.setup.sweep(invocation.options(&only, !dry_run)?).await?;
@@ -96,6 +99,7 @@ async fn invoke(aws: &Aws, buttons: &Buttons, event: LambdaEvent<Value>) -> Resu
         Step::Plan(sweep) => invocation.plan(&sweep).await,
         Step::Scope { run_id, scope, dry_run } => invocation.sweep_scope(run_id, scope, dry_run).await,
         Step::Merge { run_id } => invocation.merge(run_id).await,
+        Step::WindDown(scope) => invocation.wind_down(&scope).await,
     }
 }
 

@@ -32,10 +32,15 @@ pub struct Setup {
 }
 
 pub async fn connect() -> Result<Aws, Failure> {
+    connect_in(None).await
+}
+
+/// `region` takes the place of the caller's own.
+pub async fn connect_in(region: Option<&str>) -> Result<Aws, Failure> {
     let timeout = variable(CALL_TIMEOUT).map(|text| Span::parse(&text)).transpose();
     let timeout =
         timeout.map_err(|why| Failure::Usage(format!("{CALL_TIMEOUT}: {why}")))?.unwrap_or(DEFAULT_CALL_TIMEOUT);
-    Ok(Aws::load(timeout.to_std().max(Duration::from_secs(1)), None).await)
+    Ok(Aws::load(timeout.to_std().max(Duration::from_secs(1)), region).await)
 }
 
 /// The role to assume in other accounts.
@@ -137,7 +142,7 @@ impl Setup {
     }
 }
 
-pub(super) async fn remote_policy(aws: &Aws, source: &str) -> Result<Policy, Failure> {
+pub async fn remote_policy(aws: &Aws, source: &str) -> Result<Policy, Failure> {
     let fetch = async {
         if let Some(name) = source.strip_prefix("ssm:") {
             return required_parameter(aws, name).await.map(String::into_bytes);

@@ -13,23 +13,32 @@ use crate::domain::s3::S3Address;
 pub const GRID: &str = "GPUSWEEP_GRID_INTENSITY";
 
 pub fn policy_from_file(path: &str) -> Result<Policy, Failure> {
+    parse_policy(&read_policy_file(path)?, path)
+}
+
+pub fn read_policy_file(path: &str) -> Result<Vec<u8>, Failure> {
     let bytes = files::read_up_to(Path::new(path), LARGEST_FILE);
-    parse_policy(
-        &bytes.map_err(|error| Failure::Usage(format!("cannot read the policy {path}: {error}. Check its path")))?,
-        path,
-    )
+    bytes.map_err(|error| Failure::Usage(format!("cannot read the policy {path}: {error}. Check its path")))
 }
 
 pub fn parse_policy(bytes: &[u8], origin: &str) -> Result<Policy, Failure> {
     Policy::parse(bytes, origin).map_err(|error| Failure::Usage(error.to_string()))
 }
 
+pub fn audit() -> Result<Policy, Failure> {
+    parse_policy(AUDIT.as_bytes(), "the built-in audit")
+}
+
+pub fn is_in_aws(source: &str) -> bool {
+    S3Address::is_meant(source) || source.starts_with("ssm:")
+}
+
 impl Settings {
     /// The policy, unless it is kept in AWS.
     pub fn local_policy(&self) -> Result<Option<Policy>, Failure> {
         match self.policy.as_deref() {
-            None => parse_policy(AUDIT.as_bytes(), "the built-in audit").map(Some),
-            Some(source) if S3Address::is_meant(source) || source.starts_with("ssm:") => Ok(None),
+            None => audit().map(Some),
+            Some(source) if is_in_aws(source) => Ok(None),
             Some(path) => policy_from_file(path).map(Some),
         }
     }

@@ -21,8 +21,8 @@ pub mod sweeping;
 #[cfg(feature = "aws")]
 pub use self::clusters::with_policys_clusters;
 #[cfg(feature = "aws")]
-pub use self::connected::{Setup, connect, member_role};
-pub use self::documents::{GRID, grid, parse_policy, policy_from_file};
+pub use self::connected::{Setup, connect, connect_in, member_role, remote_policy};
+pub use self::documents::{GRID, audit, grid, is_in_aws, parse_policy, policy_from_file, read_policy_file};
 #[cfg(feature = "aws")]
 pub use self::slack::check_can_apply;
 use crate::adapters::environment::variable;

@@ -125,13 +125,17 @@ impl Directory for SlackDirectory {
     }
 }
 
-/// Refuses to apply a policy whose warnings or notices would reach nobody.
-pub fn check_can_apply(policy: &Policy, only: &RuleFilter) -> Result<(), Failure> {
+/// The first rule that cannot act without Slack.
+pub fn rule_that_needs_slack<'a>(policy: &'a Policy, only: &'a RuleFilter) -> Option<&'a Rule> {
     let tells = |rule: &&Rule| {
         !rule.dry_run && (rule.grace > Span::ZERO || rule.needs_consent() || rule.action == Action::Notify)
     };
-    let is_mute = policy.warn_by == WarnBy::Slack && variable(WEBHOOK).is_none();
-    let Some(rule) = only.rules(policy).find(tells).filter(|_| is_mute) else { return Ok(()) };
+    only.rules(policy).find(tells).filter(|_| policy.warn_by == WarnBy::Slack)
+}
+
+/// Refuses to apply a policy whose warnings or notices would reach nobody.
+pub fn check_can_apply(policy: &Policy, only: &RuleFilter) -> Result<(), Failure> {
+    let Some(rule) = rule_that_needs_slack(policy, only).filter(|_| variable(WEBHOOK).is_none()) else { return Ok(()) };
     let when = if rule.action.reclaims() {
         format!(" before its grace of {} can start", rule.grace_in_words())
     } else {

@@ -4,6 +4,7 @@ The two installs from source use the dev profile and the checkout's compiled dep
 """
 
 import hashlib
+import os
 import subprocess
 import tarfile
 import tomllib
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.deployer import CODE_BUCKET
 from harness.processes import REPOSITORY
 
 VERSION = tomllib.loads((REPOSITORY / "Cargo.toml").read_text())["package"]["version"]
@@ -70,3 +72,53 @@ def test_what_is_installed_runs_the_demo_and_a_sweep(install, world, tmp_path_fa
     world.use_s3_store()
     for report in (world.sweep(), world.invoke()):
         assert [(finding.id, finding.verdict) for finding in report.findings] == [(box.id, "flagged")]
+
+
+def test_the_unpacked_archive_deploys_with_nothing_on_its_path(
+    world, deployer, tmp_path_factory, monkeypatch
+):
+    folder = tmp_path_factory.mktemp("unpacked")
+    [packed] = (TARGET / "dist").glob(f"gpusweep-{VERSION}-*.tar.gz")
+    with tarfile.open(packed) as archive:
+        archive.extractall(folder, filter="data")
+    [home] = folder.iterdir()
+    # Lambda runs what is in the zip.
+    with zipfile.ZipFile(home / "gpusweep-lambda.zip") as archive:
+        Path(archive.extract("bootstrap", folder)).rename(home / "gpusweep-lambda").chmod(0o755)
+    monkeypatch.setenv("GPUSWEEP_BIN_DIR", str(home))
+    world.clock.offset = 0  # A release build knows only the real time.
+    world.env["PATH"] = str(folder / "no-programs")
+    deployer.runs_function = True
+    world.instance()
+
+    said = deployer.run(
+        "deploy", "--policy", home / "policies/audit.yaml", "--set", "InstallAgent=true", stdin="y\n"
+    )
+
+    assert "Deployed. It is a dry run." in said and "It has 1 finding," in said and "aws s3 cp" in said
+    uploaded = deployer.client("s3").get_object(Bucket=CODE_BUCKET, Key=deployer.sent["CodeKey"])
+    assert uploaded["Body"].read() == (home / "gpusweep-lambda.zip").read_bytes()
+    agent = hashlib.sha256((home / "gpusweep-agent.tar.gz").read_bytes())
+    assert deployer.sent["AgentSha256"] == agent.hexdigest()
+    assert "Deleted." in deployer.run("undeploy")
+
+
+def test_make_deploy_builds_and_deploys_without_asking(world, deployer):
+    tools = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("AWS_", "GPUSWEEP_", "MAKE"))
+    }
+    credentials = {name: value for name, value in world.env.items() if name.startswith("AWS_")}
+    env = tools | credentials | {"AWS_ENDPOINT_URL": deployer.server.url}
+
+    def make(*words: str) -> None:
+        subprocess.run(["make", *words], cwd=REPOSITORY, env=env, stdin=subprocess.DEVNULL, check=True)
+
+    make("deploy", "POLICY=policies/audit.yaml", "SET=RetentionDays=30 TagKeys=*")
+    make("deploy")
+
+    assert {"RetentionDays": "30", "TagKeys": "*"}.items() <= deployer.stack.parameters.items()
+    assert deployer.stack.parameters["Policy"].endswith("/policy.yaml")
+    make("undeploy")
+    assert CODE_BUCKET not in deployer.buckets

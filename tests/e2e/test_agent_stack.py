@@ -1,4 +1,4 @@
-"""What `InstallAgent` makes in both templates, and what `make deploy` fills in for it."""
+"""What `InstallAgent` makes in both templates, and what `gpusweep deploy` fills in for it."""
 
 import hashlib
 import json
@@ -145,6 +145,13 @@ def test_the_bucket_shares_only_the_agent_and_only_with_its_readers(install):
     assert "AgentBucketPolicy" not in Stack(**ON).resources
 
 
+@pytest.fixture
+def deployer(deployer):
+    """With moto's EC2, which has opt-in regions and instance profiles."""
+    deployer.replies |= dict.fromkeys(["DescribeInstances", "DescribeRegions"], deployer.moto.send)
+    return deployer
+
+
 def launch(deployer, region="us-east-1", role=None, tag="true"):
     ec2, iam = boto_client(deployer.moto.url, "ec2", region), deployer.client("iam")
     more = {
@@ -193,7 +200,7 @@ def test_a_later_deployment_upgrades_it_and_only_tells_of_new_roles_and_regions(
     said = deployer.deploy()
 
     assert {name for name in first if deployer.sent[name] != first[name]} == {"AgentArchive", "AgentSha256"}
-    assert "SET=AgentRoles=training,newcomer" in said and "eu-west-1 will get no agent" in said
+    assert "--set AgentRoles=newcomer,training" in said and "eu-west-1 will get no agent" in said
 
 
 def test_a_region_that_refuses_the_caller_is_left_out(world, deployer):
@@ -207,34 +214,40 @@ def test_a_region_that_refuses_the_caller_is_left_out(world, deployer):
     assert deployer.sent["AgentRegions"] == "us-east-1" and "may not list instances in eu-west-1" in said
 
 
-def test_the_agent_is_built_only_when_it_is_wanted_and_a_mistake_is_refused_first(world, deployer):
+def test_the_archive_is_read_only_when_it_is_wanted_and_a_mistake_is_refused_first(world, deployer):
     policy = world.policy(STOP, regions=["us-east-1"])
 
     for arguments, expected in [
-        (["InstallAgent=yes"], "true, false or remove"),
-        (["--build-agent", "false", "InstallAgent=true"], "`false` failed"),
+        (["InstallAgent=yes"], "false, true or remove"),
         (["--agent", "absent", "InstallAgent=true"], "make agent"),
         (["InstallAgent=true", "AgentRegions=us-east-9"], "not enabled"),
         (["InstallAgent=true", f"AgentRegions={OPT_IN_REGION}"], "opt-in"),
         (["InstallAgent=true", "AgentRoles=absent"], "no role of that name"),
         (["InstallAgent=true", f"AgentReaders={ORGANIZATION},{MEMBER}"], "one organization"),
-        ([f"AgentSha256={'0' * 64}"], "leave it out of SET"),
+        ([f"AgentSha256={'0' * 64}"], "leave it out of --set"),
     ]:
-        assert expected in deployer.deploy("--policy", policy, *arguments, code=1)
+        assert expected in deployer.deploy("--policy", policy, *arguments, code=2)
     assert deployer.buckets == set()
 
-    assert "Deployed." in deployer.deploy("--build-agent", "false") and deployer.sent["AgentArchive"] == ""
+    assert "Deployed." in deployer.deploy("--agent", "absent") and deployer.sent["AgentArchive"] == ""
+
+
+def test_without_an_archive_at_hand_the_stack_keeps_its_agent(world, deployer):
+    deployer.deploy("--policy", world.policy(STOP, regions=["us-east-1"]), "InstallAgent=true")
+    first = deployer.sent
+
+    assert "the agent is not upgraded" in deployer.deploy("--agent", "absent", "RetentionDays=30")
+    assert deployer.sent == first | {"RetentionDays": "30"}
 
 
 @pytest.mark.parametrize("accounts", [[ACCOUNT, MEMBER], ["organization"], ["ou-abcd-12345678"]])
 def test_the_policys_accounts_may_download_it(world, deployer, accounts):
     policy = world.policy(STOP, regions=["us-east-1"], accounts=accounts)
-    organization = deployer.client("organizations").create_organization()["Organization"]["Id"]
 
-    said = deployer.deploy("--policy", policy, "InstallAgent=true")
+    deployer.deploy("--policy", policy, "InstallAgent=true")
 
-    assert deployer.sent["AgentReaders"] == (MEMBER if MEMBER in accounts else organization)
-    assert "member.yaml" in said and deployer.outputs["AgentSha256"] == deployer.sent["AgentSha256"]
+    assert deployer.sent["AgentReaders"] == (MEMBER if MEMBER in accounts else ORGANIZATION)
+    assert deployer.outputs["AgentSha256"] == deployer.sent["AgentSha256"]
 
 
 def test_a_bucket_with_a_policy_of_its_own_keeps_it(world, deployer):
@@ -249,7 +262,7 @@ def test_a_bucket_with_a_policy_of_its_own_keeps_it(world, deployer):
     deployer.client("s3").put_bucket_policy(Bucket="ours", Policy=json.dumps({"Statement": [own]}))
     arguments = ("--policy", policy, "InstallAgent=true", "CodeBucket=ours")
 
-    assert "leave AgentReaders out" in deployer.deploy(*arguments, f"AgentReaders={MEMBER}", code=1)
+    assert "leave AgentReaders out" in deployer.deploy(*arguments, f"AgentReaders={MEMBER}", code=2)
     assert "has a policy of its own" in deployer.deploy(*arguments)
 
     assert deployer.sent["AgentReaders"] == ""

@@ -1,10 +1,9 @@
-"""What both templates and `make deploy` give to rules that have a machine get ready for its stop."""
+"""What both templates and `gpusweep deploy` give to rules that have a machine get ready for its stop."""
 
 import json
 
 import pytest
 
-from harness.deployer import error
 from harness.iam.policy import Need, listed
 from harness.moto_server import ACCOUNT
 from harness.policies import STOP
@@ -135,36 +134,30 @@ def test_only_a_rule_that_acts_and_asks_opts_in(world, deployer, keys, asks):
     said = deployer.deploy("--policy", world.policy(STOP | keys, **HERE))
 
     assert (deployer.sent["AskHosts"], deployer.sent["SaveFolders"]) == (str(asks).lower(), "")
-    assert ("SET=InstallAgent=true" in said) == asks and "save_to" not in said
+    assert ("--set InstallAgent=true" in said) == asks and "save_to" not in said
 
 
 def test_a_missing_bucket_is_noted_in_a_dry_run_and_refused_before_it_acts(world, deployer):
     policy = world.policy(saving(), **HERE)
 
-    assert "aws s3 mb s3://scratch" in deployer.deploy("--policy", policy, "Apply=true", code=1)
+    assert "aws s3 mb s3://scratch" in deployer.deploy("--policy", policy, "Apply=true", code=2)
     assert deployer.buckets == set()
     assert "note: save_to's bucket scratch does not exist" in deployer.deploy("--policy", policy)
 
 
 def test_it_says_what_is_missing_until_nothing_is(world, deployer, scratch):
-    policy = world.policy(saving(), regions=["us-east-1", "eu-west-1"])
+    world.aws.ec2.regions = ["us-east-1", "eu-west-1"]
+    policy = world.policy(saving(), regions=world.aws.ec2.regions)
     deployer.client("iam").create_role(RoleName="training", AssumeRolePolicyDocument="{}")
 
     said = deployer.deploy("--policy", policy, "AskHosts=false")
-    assert "SET=InstallAgent=true" in said and "no instance's role" in said and "until AskHosts" in said
+    assert "--set InstallAgent=true" in said and "no instance's role" in said and "until AskHosts" in said
 
     said = deployer.deploy("--policy", policy, "InstallAgent=true", "AgentRegions=us-east-1")
     assert f"no document {DOCUMENT} in eu-west-1" in said and "no instance's role" in said
 
     said = deployer.deploy("AgentRegions=us-east-1,eu-west-1", "AgentRoles=training")
     assert not [word for word in ("held", "save_to", DOCUMENT) if word in said]
-
-
-def test_it_gives_the_members_values(world, deployer, scratch):
-    said = deployer.deploy("--policy", world.policy(saving(), accounts=["222222222222"], **HERE))
-
-    folders = "SaveFolders=arn:aws:s3:::scratch/disks/ SaveBuckets=arn:aws:s3:::scratch SavePrefixes=disks/"
-    assert f"member.yaml has InstallAgent=true AskHosts=true {folders}\n" in said
 
 
 def test_a_folder_that_the_policy_drops_stays_until_it_is_taken_out_by_name(world, deployer, scratch):
@@ -174,9 +167,7 @@ def test_a_folder_that_the_policy_drops_stays_until_it_is_taken_out_by_name(worl
 
     assert (deployer.sent["AskHosts"], deployer.sent["SavePrefixes"]) == ("false", "disks/")
     assert "may still use arn:aws:s3:::scratch/disks/" in said
-    assert "end with a slash" in deployer.deploy("SaveFolders=s3://scratch/disks/", code=1)
-    assert "follows from SaveFolders" in deployer.deploy("SavePrefixes=", code=1)
-    # moto would update AgentPolicy, though its condition is false.
-    deployer.replies["UpdateStack"] = lambda _: error("No updates are to be performed.")
+    assert "end with a slash" in deployer.deploy("SaveFolders=s3://scratch/disks/", code=2)
+    assert "follows from SaveFolders" in deployer.deploy("SavePrefixes=", code=2)
     assert "note:" not in deployer.deploy("SaveFolders=")
     assert [value for name, value in deployer.sent.items() if name.startswith("Save")] == ["", "", ""]

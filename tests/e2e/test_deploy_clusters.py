@@ -1,4 +1,4 @@
-"""What `make deploy` does with a policy's clusters."""
+"""What `gpusweep deploy` does with a policy's clusters."""
 
 from harness.iam.policy import Need
 from harness.moto_server import ACCOUNT
@@ -47,10 +47,10 @@ def test_a_cluster_that_the_function_could_not_use_is_refused_before_anything_is
     for cluster, expected in [
         (from_a_file, "the cluster lab: give it `eks: NAME`"),
         (EKS | SERVER, "aws ssm put-parameter --name /monitoring/token"),
-        (EKS | SERVER | {"prometheus_token": "env:TOKEN"}, "prometheus_token: ssm:/NAME"),
+        (EKS | SERVER | {"prometheus_token": "env:TOKEN"}, "write ssm:/NAME"),
         (EKS | {"prometheus": "http://127.0.0.1:9090"}, "its address in your VPC"),
         (EKS | {"prometheus": "https://prometheus.internal"}, "SubnetIds"),
     ]:
-        assert expected in deployer.deploy("--policy", with_clusters(world, cluster), code=1)
+        assert expected in deployer.deploy("--policy", with_clusters(world, cluster), code=2)
 
     assert deployer.buckets == set()

@@ -1,4 +1,4 @@
-"""What `make deploy` does with a policy's Prometheus servers."""
+"""What `gpusweep deploy` does with a policy's Prometheus servers."""
 
 import json
 
@@ -57,14 +57,14 @@ def test_people_who_make_dry_runs_are_given_them_too(world, access):
 def test_a_server_that_the_function_could_not_use_is_refused_before_anything_is_made(world, deployer):
     for server, settings, expected in [
         (SERVERS[-1], [], "aws ssm put-parameter --name /monitoring/token"),
-        (SERVERS[-1] | {"token": "env:TOKEN"}, [], "token: ssm:/NAME"),
+        (SERVERS[-1] | {"token": "env:TOKEN"}, [], "write ssm:/NAME"),
         (SERVERS[0], ["PrometheusTokens=hunter2"], "parameters' ARNs"),
         (SERVERS[0], ["SubnetIds=subnet-0a"], "give both"),
         ({"url": "http://localhost:9090"}, [], "its address in your VPC"),
         ({"url": "http://10.0.3.4:9090"}, [], "SubnetIds"),
         ({"url": "https://prometheus.internal"}, [], "SubnetIds"),
     ]:
-        said = deployer.deploy("--policy", with_servers(world, server), *settings, code=1)
+        said = deployer.deploy("--policy", with_servers(world, server), *settings, code=2)
         assert expected in said and "hunter2" not in said
 
     assert deployer.buckets == set()

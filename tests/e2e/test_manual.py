@@ -90,6 +90,12 @@ def test_a_documented_command_succeeds(world, request, script):
     if "gpusweep-agent --" in script:
         world.env["LD_LIBRARY_PATH"] = str(request.getfixturevalue("agent").library.parent)
 
+    if re.search("gpusweep (un)?deploy", script):
+        deployer = request.getfixturevalue("deployer")
+        deployer.deploy()
+        world.parameter("/gpusweep/slack-signing-secret", "secret", "SecureString")
+        world.env["DEPLOYER"] = deployer.server.url
+
     paste(world, prepare(world, script) if "gpusweep " in script else script)
 
     for name in re.findall(r"^gpusweep .*(?:--out|>) ([a-z]\S+)", script, re.MULTILINE):

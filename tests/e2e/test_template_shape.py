@@ -403,12 +403,14 @@ def test_the_terraform_module_passes_every_parameter_and_gives_every_output():
     passed = dict(re.findall(r"^    ([A-Z]\w+) += .*?(?:var|local)\.(\w+)", main, re.MULTILINE))
     declared = dict(re.findall(r'variable "(\w+)" \{.*?^  type += (\S+)', variables, re.S | re.M))
 
-    in_snake_case = {name: re.sub(r"\B([A-Z])", r"_\1", name).lower() for name in load()["Parameters"]}
+    # Only `gpusweep deploy` reads MemberStackSet.
+    parameters = {name: spec for name, spec in load()["Parameters"].items() if name != "MemberStackSet"}
+    in_snake_case = {name: re.sub(r"\B([A-Z])", r"_\1", name).lower() for name in parameters}
     assert passed == in_snake_case | dict.fromkeys(["SaveFolders", "SaveBuckets", "SavePrefixes"], "save_to")
     assert declared.keys() - {"name", "tags"} == set(passed.values())
-    for name, spec in load()["Parameters"].items():
+    for name, spec in parameters.items():
         assert (declared[passed[name]] == "list(string)") == (spec["Type"] == "CommaDelimitedList")
-    assert set(re.findall(r'outputs, "(\w+)"', outputs)) == load()["Outputs"].keys()
+    assert set(re.findall(r'outputs, "(\w+)"', outputs)) == load()["Outputs"].keys() - {"MemberStackSet"}
     assert (INFRA / "terraform" / re.search(r'file\("\$\{path.module\}/(.+)"\)', main)[1]).samefile(TEMPLATE)
     assert re.search(r"template_url += .*aws_s3_object.template.key", main) and "template_body" not in main
 

@@ -30,6 +30,8 @@ mod clusters;
 #[cfg(feature = "aws")]
 mod cost_explorer;
 #[cfg(feature = "aws")]
+pub mod deployment;
+#[cfg(feature = "aws")]
 mod ec2;
 #[cfg(feature = "aws")]
 mod groups;

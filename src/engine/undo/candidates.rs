@@ -23,7 +23,7 @@ pub struct Candidate {
     pub finding: Finding,
     pub acted_at: Time,
     /// Any later action on the resource is undone first.
-    pub(super) operation: String,
+    pub operation: String,
     /// What undoing it will do, or why there is nothing to do.
     pub prospect: Result<String, Obstacle>,
     /// Every operation on the resource, oldest first.

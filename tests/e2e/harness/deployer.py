@@ -1,19 +1,23 @@
-"""Runs the scripts in infra/tools against moto."""
+"""Runs `gpusweep deploy` and `undeploy` as an administrator would, and the function that they deploy."""
 
 import json
-import re
 import subprocess
 import sys
+import threading
 import zipfile
 from dataclasses import replace
-from urllib.parse import parse_qsl, urlencode
 
+from .calls import AwsError, Call
 from .loopback import Loopback, Reply
-from .moto_server import ACCOUNT, boto_client
-from .processes import REPOSITORY, binary
-from .stack import TEMPLATE, Stack, load
+from .moto_server import ACCOUNT, OWNER_KEY, boto_client
+from .processes import REPOSITORY
+from .services.cloudformation import CloudFormation
+from .services.stack_sets import StackSets
+from .stack import TEMPLATE, Stack
+from .tenant import HOME_REGION
 
 CODE_BUCKET = f"gpusweep-code-{ACCOUNT}-us-east-1"
+RELEASED = REPOSITORY / "tests/formats/stack-v1"
 ELF_MACHINES = {"x86_64": 62, "arm64": 183}
 
 
@@ -21,64 +25,69 @@ def program(architecture):
     return b"\x7fELF".ljust(18, b"\0") + ELF_MACHINES[architecture].to_bytes(2, "little")
 
 
-def script(name, *arguments, env=None):
+def script(name, *arguments):
     command = [sys.executable, REPOSITORY / f"infra/tools/{name}.py", *arguments]
-    return subprocess.run(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
-
-
-def for_moto(path, **parameters):
-    """moto keeps `AWS::NoValue` in a list, where CloudFormation drops it, and makes no Function URL."""
-    stack = Stack(path, **parameters)
-
-    def is_dropped(item):
-        match item:
-            case {"Fn::If": [condition, _, {"Ref": "AWS::NoValue"}]}:
-                return not stack.holds(condition)
-        return False
-
-    def pruned(node):
-        if isinstance(node, list):
-            return [pruned(item) for item in node if not is_dropped(item)]
-        return {key: pruned(value) for key, value in node.items()} if isinstance(node, dict) else node
-
-    template = pruned(load(path))
-    if "ButtonsEndpoint" in template["Resources"]:
-        del template["Resources"]["ButtonsEndpoint"], template["Outputs"]["ButtonsUrl"]
-    # It also updates a resource whose condition is false, if a parameter that it uses has changed.
-    template["Resources"] = {
-        name: each for name, each in template["Resources"].items() if name in stack.resources
-    }
-    return json.dumps(template)
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
 
 
 class Deployer:
-    """Runs the scripts against moto. `replies` holds answers, by action, that moto never gives."""
+    """The endpoint that the command calls. `replies` holds answers, by action, in place of the usual ones."""
 
     def __init__(self, world, moto):
         self.world, self.moto, self.replies = world, moto, {}
+        self.cloudformation = CloudFormation(moto, world.clock)
+        self.cloudformation.objection = self._reserve
+        self.stack_sets = StackSets(moto, world.clock, world.aws.organizations)
         self.unreserved_concurrency = 1000  # None if the caller may not ask.
         self.reserved = 0
+        self.runs_function = False  # Otherwise each sweep is empty, which is quicker.
+        self.after_each_invocation = lambda: None
+        self.actions = []  # What CloudFormation was asked.
+        self._one_start = threading.Lock()
         self.server = Loopback(self._handle)
-        self.zip = world.folder / "bootstrap.zip"
+        self.zip = world.folder / "gpusweep-lambda.zip"
         self.build("x86_64")
         self.agent = world.folder / "gpusweep-agent.tar.gz"
         self.agent.write_bytes(b"a release")
+        world.aws.ec2.regions = [HOME_REGION]
 
     def build(self, architecture):
         with zipfile.ZipFile(self.zip, "w") as archive:
-            archive.writestr(zipfile.ZipInfo("bootstrap"), program(architecture))
+            archive.writestr(zipfile.ZipInfo("bootstrap"), program(architecture), zipfile.ZIP_DEFLATED)
 
     def client(self, service):
-        return boto_client(self.moto.url, service, "us-east-1")
+        return boto_client(self.moto.url, service, HOME_REGION)
 
-    def run(self, name, *arguments, code=0):
-        ran = script(name, *arguments, env=self.world.env | {"AWS_ENDPOINT_URL": self.server.url})
-        assert ran.returncode == code and "Traceback" not in ran.stdout, ran.stdout
-        return ran.stdout
+    def run(self, *arguments, code=0, stdin=""):
+        process = self.world.spawn(*arguments, stdin=stdin, env={"AWS_ENDPOINT_URL": self.server.url})
+        return process.wait().expect(code).text
 
-    def deploy(self, *arguments, code=0):
-        built = ("--gpusweep", binary("gpusweep"), "--zip", self.zip, "--agent", self.agent)
-        return self.run("deploy", *built, *arguments, code=code)
+    def deploy(self, *arguments, code=0, answer=None):
+        """Takes NAME=VALUE without its `--set`."""
+        words = [
+            each for word in map(str, arguments) for each in (["--set", word] if "=" in word else [word])
+        ]
+        for flag, path in (("--zip", self.zip), ("--agent", self.agent)):
+            words += [] if flag in words else [flag, path]
+        return self.run(
+            "deploy", *words, *([] if answer is not None else ["--yes"]), code=code, stdin=answer or ""
+        )
+
+    def release_stack(self, **parameters):
+        """A stack as the first release's `make deploy` left it."""
+        self.client("s3").create_bucket(Bucket=CODE_BUCKET)
+        key = "gpusweep/gpusweep/0123456789abcdef/bootstrap.zip"
+        self.client("s3").put_object(Bucket=CODE_BUCKET, Key=key, Body=self.zip.read_bytes())
+        code = {"CodeBucket": CODE_BUCKET, "CodeKey": key}
+        return self.cloudformation.make("gpusweep", RELEASED / "template.yaml", code | parameters)
+
+    @property
+    def sent(self):
+        return self.cloudformation.sent
+
+    @property
+    def stack(self):
+        return self.cloudformation.stack
 
     @property
     def buckets(self):
@@ -86,14 +95,20 @@ class Deployer:
 
     @property
     def outputs(self):
-        [stack] = self.client("cloudformation").describe_stacks(StackName="gpusweep")["Stacks"]
-        return {each["OutputKey"]: each["OutputValue"] for each in stack["Outputs"]}
+        return self.stack.outputs
 
-    def _account_settings(self):
-        if self.unreserved_concurrency is None:
-            return Reply(403, b'{"Message": "Not authorized"}', {"x-amzn-errortype": "AccessDeniedException"})
-        limits = {"UnreservedConcurrentExecutions": self.unreserved_concurrency}
-        return Reply(200, json.dumps({"AccountLimit": limits}).encode())
+    def invoke(self, event):
+        """The built function, with the variables that the stack gives it."""
+        variables = Stack(TEMPLATE, **self.stack.parameters).variables()
+        usual, self.world.env = self.world.env, self.world.env | variables
+        self.world.env["GPUSWEEP_STATE"] = self.outputs["Store"]
+        try:
+            function = self.world.function()
+        finally:
+            self.world.env = usual
+        invocation = function.invoke(event)
+        function.stop()
+        return invocation
 
     def _reserve(self, stack):
         """Lambda refuses a reservation that would leave fewer than 100, or than a smaller quota."""
@@ -101,36 +116,63 @@ class Deployer:
         more = sum(int(each.get("ReservedConcurrentExecutions", 0)) for each in functions) - self.reserved
         if self.unreserved_concurrency is not None:
             if more > 0 and self.unreserved_concurrency - more < 100:
-                return error("It decreases account's UnreservedConcurrentExecution below its minimum value")
+                return {"ButtonsFunction": "It decreases UnreservedConcurrentExecution below its minimum"}
             self.unreserved_concurrency -= more
         self.reserved += more
-        return None
+        return {}
+
+    def _lambda(self, request):
+        if request.target.endswith("/invocations"):
+            assert f"/functions/{self.outputs['FunctionName']}/" in request.target
+            return self._invoked(json.loads(request.body))
+        assert "/account-settings" in request.target
+        if self.unreserved_concurrency is None:
+            return Reply(403, b'{"Message": "Not authorized"}', {"x-amzn-errortype": "AccessDeniedException"})
+        limits = {"UnreservedConcurrentExecutions": self.unreserved_concurrency}
+        return Reply(200, json.dumps({"AccountLimit": limits}).encode())
+
+    def _invoked(self, event):
+        if self.stack.template != TEMPLATE:  # The released function's answer to a step that it lacks.
+            failure = {"errorMessage": 'the event\'s `step` is "wind-down": use plan, scope or merge'}
+            return Reply(200, json.dumps(failure).encode(), {"x-amz-function-error": "Unhandled"})
+        if not self.runs_function:
+            return Reply(200, json.dumps(self._empty_sweep(event)).encode())
+        with self._one_start:
+            invocation = self.invoke(event)
+            self.after_each_invocation()
+        headers = {"x-amz-function-error": "Unhandled"} if invocation.failed else {}
+        return Reply(200, json.dumps(invocation.payload).encode(), headers)
+
+    def _empty_sweep(self, event):
+        assert event.get("step") != "wind-down", "set runs_function"
+        if event.get("step") != "plan":
+            return {"errors": 0, "findings": 0, "totals": {}, "page": None}
+        bucket = self.outputs["Store"].split("/")[2]
+        self.client("s3").put_object(Bucket=bucket, Key="scopes.json", Body=b"[]")
+        return {"run_id": "none", "bucket": bucket, "key": "scopes.json"}
 
     def _handle(self, request):
-        if "/account-settings" in request.target:
-            return self._account_settings()
-        form = dict(parse_qsl(request.body.decode("latin-1"), keep_blank_values=True))
-        if form.get("Action") in ("CreateStack", "UpdateStack"):
-            names = [key for key in form if key.endswith(".ParameterKey")]
-            self.sent = {form[key]: form.get(key.replace("Key", "Value"), "") for key in names}
-            bucket, key = form.pop("TemplateURL").removeprefix(f"{self.server.url}/").split("/", 1)
-            uploaded = self.client("s3").get_object(Bucket=bucket, Key=key)["Body"].read()
-            assert uploaded == TEMPLATE.read_bytes() and "TemplateBody" not in form
-            if refusal := self._reserve(Stack(**self.sent)):
-                return refusal
-            form["TemplateBody"] = for_moto(TEMPLATE, **self.sent)
-            request = replace(request, body=urlencode(form).encode())
-        scripted = self.replies.get(form.get("Action"))
-        reply = scripted(request) if scripted else self.moto.send(request)
-        if form.get("Action") == "DescribeStacks":  # moto prints a list as Python does.
-            return Reply(reply.status, re.sub(rb"\[(?:'|&#39;)(.*?)(?:'|&#39;)\]", _joined, reply.body))
-        return reply
+        key, _, region, service, *_ = request.headers["authorization"].split("Credential=")[1].split("/")
+        if service == "lambda":
+            return self._lambda(request)
+        action, params = (
+            self.cloudformation.parse(request) if service in ("cloudformation", "ec2") else ("", {})
+        )
+        if scripted := self.replies.get(action):
+            return scripted(request)
+        if service == "cloudformation":
+            return self.serve(Call(service, action, region, params, request, ACCOUNT, key))
+        if service == "iam":
+            return self.moto.send(request)
+        # Its own calls need no grant of gpusweep's. Those under a member's role are a sweep's.
+        is_own = self.world.aws.sts.session(key).role.account == ACCOUNT
+        signature = request.headers["authorization"].replace(key, OWNER_KEY if is_own else key)
+        return self.world.aws.handle(replace(request, headers=request.headers | {"authorization": signature}))
 
-
-def _joined(found):
-    return re.sub(rb"(?:'|&#39;), (?:'|&#39;)", b",", found[1])
-
-
-def error(message):
-    cause = f"<Code>ValidationError</Code><Message>{message}</Message>"
-    return Reply(400, f"<ErrorResponse><Error>{cause}</Error></ErrorResponse>".encode())
+    def serve(self, call):
+        self.actions.append(call.action)
+        service = self.stack_sets if self.stack_sets.claims(call) else self.cloudformation
+        try:
+            return service.serve(call)
+        except AwsError as error:
+            return service.error_reply(error)

@@ -24,6 +24,7 @@ NOT_RUN = (
     "openssl",
     "python3",
     "sh",
+    "sha256sum",
     "systemctl",
     ".venv/bin/pytest",
     ".venv/bin/python",
@@ -37,7 +38,14 @@ failed() {{ echo "{_FAILED} $*" >&2; }}
 command_not_found_handle() {{ failed "$1 is neither run nor in NOT_RUN"; }}
 pass_over() {{ if [ -p /dev/stdin ]; then mapfile; fi; }}
 sudo() {{ "$@"; }}
-gpusweep() {{ "$PROGRAMS/gpusweep" "$@" <<<y || failed "exit $? from gpusweep $*"; }}
+run() {{ "$PROGRAMS/gpusweep" "$@" <<<y || failed "exit $? from gpusweep $*"; }}
+gpusweep() {{
+  case $1 in
+    deploy) AWS_ENDPOINT_URL=$DEPLOYER run "$@" --zip gpusweep-lambda.zip --agent gpusweep-agent.tar.gz ;;
+    undeploy) AWS_ENDPOINT_URL=$DEPLOYER run "$@" ;;
+    *) run "$@" ;;
+  esac
+}}
 gpusweep-agent() {{ "$PROGRAMS/gpusweep-agent" "$@" || failed "exit $? from gpusweep-agent $*"; }}
 """ + "".join(f"{name}() {{ pass_over; }}\n" for name in NOT_RUN)
 

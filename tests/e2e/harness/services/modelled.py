@@ -68,7 +68,7 @@ def require(condition: object, message: str) -> None:
 
 def request_problems(model_name: str, call: Call) -> list[str]:
     shape = _model(model_name).operation_model(call.action).input_shape
-    return list(_violations(shape, call.params, call.action))
+    return list(_violations(shape, call.params, call.action)) if shape else []
 
 
 def matching(call: Call, items: list[Document], **fields: str) -> list[Document]:

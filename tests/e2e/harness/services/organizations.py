@@ -1,4 +1,4 @@
-"""An organization, as its management account sees it."""
+"""An organization, as its management account or a delegated administrator sees it."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from ..moto_server import ACCOUNT, MotoServer
 from .modelled import Document, ModelledService
 from .paging import Pager
 
-ROOT = "r-ab12"
+ID, ROOT = "o-abcde12345", "r-ab12"
 MAX_PAGE = 20
 
 
@@ -25,6 +25,7 @@ class Organizations(ModelledService):
     def __init__(self, moto: MotoServer, clock: Clock) -> None:
         super().__init__(moto, clock)
         self.accounts = {ACCOUNT: Membership()}
+        self.management = ACCOUNT  # If it is another, the binaries' is a delegated administrator.
         self.pages: Pager[Document] = Pager(MAX_PAGE)
         self._parents: dict[str, str] = {}  # Of each organizational unit.
 
@@ -33,6 +34,11 @@ class Organizations(ModelledService):
         self._parents[id] = parent
         return id
 
+    def under(self, unit: str) -> list[str]:
+        """With the accounts of the units inside it."""
+        inner = [id for each, parent in self._parents.items() if parent == unit for id in self.under(each)]
+        return [id for id, each in self.accounts.items() if each.parent == unit] + inner
+
     def serve(self, call: Call) -> Reply:
         if call.account != ACCOUNT:
             raise AwsError("AccessDeniedException", "You don't have permissions to access this resource.")
@@ -40,6 +46,12 @@ class Organizations(ModelledService):
 
     def forward(self, call: Call) -> Reply:
         raise NotImplementedError(f"the Organizations stand-in has no {call.action}")
+
+    def describe_organization(self, call: Call) -> Reply:
+        return self.answer(call, Organization={"Id": ID, "MasterAccountId": self.management})
+
+    def list_roots(self, call: Call) -> Reply:
+        return self.answer(call, Roots=[{"Id": ROOT}])
 
     def list_accounts(self, call: Call) -> Reply:
         return self._accounts(call, list(self.accounts))
