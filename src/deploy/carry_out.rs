@@ -22,9 +22,8 @@ impl Deployer<'_> {
                 uploads::send(&plan.bucket, upload).await?;
             }
         }
-        let acting = plan.step.stack().filter(|_| plan.stops_acting()).cloned();
-        let deployed = match &acting {
-            Some(stack) => self.after_winding_down(stack, force, self.change(plan)).await?,
+        let deployed = match plan.stops_acting().map(|(stack, extent)| (stack.clone(), extent)) {
+            Some((stack, extent)) => self.after_winding_down(&stack, extent, force, self.change(plan)).await?,
             None => self.change(plan).await?,
         };
         self.note_all(note_on_members(plan, &deployed.stack)?);

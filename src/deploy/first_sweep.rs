@@ -4,8 +4,9 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::wind_down::INVOCATIONS_AT_ONCE;
-use super::{Deployer, output};
+use super::{Deployer, is_denied, output};
 use crate::adapters::aws::deployment::Stack;
+use crate::domain::fetched::Fault;
 use crate::domain::report::Totals;
 use crate::domain::s3::S3Address;
 use crate::domain::scope::Scope;
@@ -30,16 +31,28 @@ struct Planned {
 }
 
 impl Deployer<'_> {
-    pub async fn first_sweep(&self, stack: &Stack) -> Result<FirstSweep, Failure> {
+    /// `None` if the caller may not run it.
+    pub async fn first_sweep(&self, stack: &Stack) -> Result<Option<FirstSweep>, Failure> {
         let function = output(stack, "FunctionName")?;
-        if !stack.outputs.contains_key("StateMachineArn") {
-            return Ok(self.aws.invoke(function, &json!({ "dry_run": true, "digest": false })).await?);
+        let swept = match stack.outputs.contains_key("StateMachineArn") {
+            true => self.sweep_in_steps(function).await,
+            false => self.aws.invoke(function, &json!({ "dry_run": true, "digest": false })).await,
+        };
+        match swept {
+            Err(fault) if is_denied(&fault) => {
+                self.console.note(&format!("the first sweep is left to the schedule, within 15 minutes: {fault}"));
+                Ok(None)
+            }
+            swept => Ok(Some(swept?)),
         }
-        // The steps that the state machine would take, since one invocation is too short for an organization.
+    }
+
+    /// As the state machine would, since one invocation is too short for an organization.
+    async fn sweep_in_steps(&self, function: &str) -> Result<FirstSweep, Fault> {
         let Planned { run_id, scopes } = self.aws.invoke(function, &json!({ "step": "plan", "dry_run": true })).await?;
         let list = self.aws.object(&scopes, Stored::LARGEST).await?.unwrap_or_default();
         let list: Vec<Scope> = serde_json::from_slice(&list)
-            .map_err(|error| Failure::CannotRun(format!("cannot read {scopes}: {error}")))?;
+            .map_err(|error| Fault::unanswered(format!("cannot read {scopes}: {error}")))?;
         let run_id = &run_id;
         let sweep = async |scope: Scope| {
             let event = json!({ "step": "scope", "run_id": run_id, "scope": scope });
@@ -47,6 +60,6 @@ impl Deployer<'_> {
             let _ = self.aws.invoke::<serde::de::IgnoredAny>(function, &event).await;
         };
         each(list, INVOCATIONS_AT_ONCE, sweep).await;
-        Ok(self.aws.invoke(function, &json!({ "step": "merge", "run_id": run_id, "digest": false })).await?)
+        self.aws.invoke(function, &json!({ "step": "merge", "run_id": run_id, "digest": false })).await
     }
 }

@@ -31,7 +31,7 @@ pub struct MemberSet {
     /// The accounts that lack a stack, by the unit that they are under.
     pub additions: BTreeMap<String, Vec<String>>,
     /// Whether an earlier operation failed in an account that is swept.
-    has_outdated: bool,
+    pub has_outdated: bool,
     region: String,
     /// The accounts that no StackSet can reach.
     pub beyond: BTreeSet<String>,

@@ -6,6 +6,7 @@ use super::members::MemberSet;
 use super::stack::Preview;
 use super::template::{self, Declared, Parameters, joined};
 use super::uploads::{self, Function, Upload};
+use super::wind_down::Extent;
 use super::{Deployer, Request, agent, before_stop, concurrency, fit, usage};
 use crate::adapters::aws::deployment::{CodeBucket, Stack};
 use crate::domain::policy::Policy;
@@ -63,8 +64,15 @@ impl Plan {
         self.step.stack().map(|stack| stack.outputs.clone()).unwrap_or_default()
     }
 
-    pub fn stops_acting(&self) -> bool {
-        self.before.is_on("Apply") && !self.parameters.is_on("Apply")
+    /// The stack, and where it can act now but will not be able to.
+    pub fn stops_acting(&self) -> Option<(&Stack, Extent)> {
+        let goes_off = |name| self.before.is_on(name) && !self.parameters.is_on(name);
+        let extent = if goes_off("Apply") {
+            Some(Extent::Everywhere)
+        } else {
+            goes_off("ManyAccounts").then_some(Extent::OtherAccounts)
+        };
+        self.step.stack().zip(extent).filter(|_| self.before.is_on("Apply"))
     }
 
     pub fn changes_members(&self) -> bool {

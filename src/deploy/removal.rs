@@ -1,6 +1,7 @@
 //! Deletes the stack, and what was uploaded for it. The store stays, because undo needs it.
 
 use super::template::Parameters;
+use super::wind_down::Extent;
 use super::{Deployer, uploads, usage};
 use crate::setup::Failure;
 
@@ -18,9 +19,9 @@ impl Deployer<'_> {
         let store = stack.outputs.get("Store");
         // A stack whose deletion failed was wound down then, and may have no function left.
         if parameters.is_on("Apply") && store.is_some() && stack.status != "DELETE_FAILED" {
-            self.after_winding_down(&stack, force, delete).await?;
+            self.after_winding_down(&stack, Extent::Everywhere, force, delete).await?;
         } else {
-            if let Ok(Some(owed)) = self.owed(&stack).await {
+            if let Ok(Some(owed)) = self.owed(&stack, Extent::Everywhere).await {
                 let fix = "bring each back with gpusweep undo";
                 self.console.note(&format!("this stack cannot act, so it leaves {owed} off or part-way: {fix}"));
             }

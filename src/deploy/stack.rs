@@ -75,7 +75,7 @@ impl Deployer<'_> {
 
     /// Tells of each resource as it is done. `last` is the latest event from before.
     async fn follow(&self, id: &str, mut last: Option<String>, wanted: &str) -> Result<Stack, Failure> {
-        let (mut causes, mut has_begun) = (Vec::new(), false);
+        let (mut causes, mut of_stack, mut has_begun) = (Vec::new(), Vec::new(), false);
         let look = async || {
             // Read first, so that the events of a stack that has ended are whole.
             let stack = self.aws.stack(id).await?;
@@ -83,12 +83,14 @@ impl Deployer<'_> {
             let is_current = has_begun || stack.as_ref().is_some_and(|it| it.status == "DELETE_COMPLETE");
             for event in self.aws.events(id, last.as_deref()).await? {
                 has_begun = true;
-                if event.is_cause_of_failure() {
-                    causes.push(format!("{}: {}", event.resource, event.reason));
+                let is_rollback = event.is_of_stack && event.status.ends_with("ROLLBACK_IN_PROGRESS");
+                if event.is_cause_of_failure() || is_rollback {
+                    let list = if event.is_of_stack { &mut of_stack } else { &mut causes };
+                    list.push(format!("{}: {}", event.resource, event.reason));
                 }
                 if !event.is_of_stack && !event.status.ends_with("_IN_PROGRESS") {
                     self.console.say(&format!("  {} {}", event.status, event.resource));
-                } else if event.is_of_stack && event.status.ends_with("ROLLBACK_IN_PROGRESS") {
+                } else if is_rollback {
                     self.console.say("  Rolling back");
                 }
                 last = Some(event.id);
@@ -97,10 +99,14 @@ impl Deployer<'_> {
         };
         let stack = wait_for(self.stack_name, look).await?;
         if stack.status == wanted {
-            Ok(stack)
-        } else {
-            Err(failure(&format!("{} ended as {}", self.stack_name, stack.status), &causes))
+            // An update succeeds even if what it replaced cannot be deleted.
+            self.note_all(causes.iter().map(|cause| format!("CloudFormation left behind {cause}")));
+            return Ok(stack);
         }
+        if causes.is_empty() {
+            causes = [self.aws.failed_checks(id).await, of_stack].concat();
+        }
+        Err(failure(&format!("{} ended as {}", self.stack_name, stack.status), &causes))
     }
 }
 

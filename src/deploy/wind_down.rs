@@ -33,6 +33,13 @@ pub const INVOCATIONS_AT_ONCE: usize = 8;
 
 type Owed = Vec<(Scope, Vec<Target>)>;
 
+/// Where the stack is about to lose the right to act.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Everywhere,
+    OtherAccounts,
+}
+
 #[derive(Deserialize)]
 struct Reply {
     errors: Vec<Problem>,
@@ -40,8 +47,8 @@ struct Reply {
 
 impl Deployer<'_> {
     /// In words, or `None` if nothing is owed.
-    pub async fn owed(&self, stack: &Stack) -> Result<Option<String>, Failure> {
-        let owed = owed(&self.store(stack).await?).await?;
+    pub async fn owed(&self, stack: &Stack, extent: Extent) -> Result<Option<String>, Failure> {
+        let owed = self.owed_in(&self.store(stack).await?, extent).await?;
         Ok((!owed.is_empty()).then(|| in_words(&owed)))
     }
 
@@ -49,12 +56,13 @@ impl Deployer<'_> {
     pub(super) async fn after_winding_down<T>(
         &self,
         stack: &Stack,
+        extent: Extent,
         force: bool,
         then: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
         let store = self.store(stack).await?;
         let (own, problems) = match pause_everything(&store).await {
-            Ok(own) => (own, self.bring_back(stack, &store).await.unwrap_or_else(|why| vec![why.to_string()])),
+            Ok(own) => (own, self.bring_back(stack, &store, extent).await.unwrap_or_else(|why| vec![why.to_string()])),
             Err(why) => (None, vec![format!("sweeps could not be paused: {why}")]),
         };
         let result = if problems.is_empty() || force {
@@ -76,12 +84,22 @@ impl Deployer<'_> {
         Ok(S3Store::open(&self.aws, &S3Address::parse(output(stack, "Store")?).map_err(Failure::CannotRun)?).await)
     }
 
+    /// A cluster that a kubeconfig names is never the stack's.
+    async fn owed_in(&self, store: &dyn Store, extent: Extent) -> Result<Owed, Failure> {
+        let is_lost = |scope: &Scope| extent == Extent::Everywhere || scope.account != self.caller.account;
+        Ok(wind_down::owed(store)
+            .await?
+            .into_iter()
+            .filter(|(scope, _)| !scope.is_cluster() && is_lost(scope))
+            .collect())
+    }
+
     /// Gives what stands in the way. A scope that fails is not tried again, and holds up no other.
-    async fn bring_back(&self, stack: &Stack, store: &dyn Store) -> Result<Vec<String>, Failure> {
+    async fn bring_back(&self, stack: &Stack, store: &dyn Store, extent: Extent) -> Result<Vec<String>, Failure> {
         let (function, give_up_at) = (output(stack, "FunctionName")?, Instant::now() + PATIENCE);
         let (mut failed, mut problems, mut wait) = (Vec::new(), Vec::new(), Duration::ZERO);
         loop {
-            let mut owed = owed(store).await?;
+            let mut owed = self.owed_in(store, extent).await?;
             owed.retain(|(scope, _)| !failed.contains(scope));
             if owed.is_empty() {
                 return Ok(problems);
@@ -115,11 +133,6 @@ impl Deployer<'_> {
     }
 }
 
-/// A cluster that a kubeconfig names is never the stack's.
-async fn owed(store: &dyn Store) -> Result<Owed, Failure> {
-    Ok(wind_down::owed(store).await?.into_iter().filter(|(scope, _)| !scope.is_cluster()).collect())
-}
-
 fn in_words(owed: &Owed) -> String {
     sample(owed.iter().flat_map(|(_, targets)| targets).map(|target| &target.id))
 }
@@ -127,7 +140,7 @@ fn in_words(owed: &Owed) -> String {
 /// Gives the pause, unless there was one already.
 async fn pause_everything(store: &dyn Store) -> Result<Option<Pause>, Failure> {
     let (now, by) = (WallClock.now(), user().unwrap_or_else(|| "someone".to_owned()));
-    let reason = Some("gpusweep is being switched off".to_owned());
+    let reason = Some("the stack is being changed".to_owned());
     let own = Pause { reason, until: Some(now + PAUSE), ..Pause::new(Area::default(), now, &by) };
     let (_, is_new) = pause::change(store, |switch| {
         switch.in_force(now).iter().all(|other| other.area != own.area) && switch.pause(&own)

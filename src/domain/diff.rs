@@ -1,6 +1,6 @@
 //! What an edit of a policy would change, on one estate.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -100,11 +100,14 @@ impl Diff {
         }
         errors.dedup();
         let changes = by_run(changes);
-        let mut totals: BTreeMap<_, Total> = BTreeMap::new();
-        for change in &changes {
-            let total = totals.entry(change.change).or_default();
-            total.resources += change.count;
-            total.monthly_usd = round(total.monthly_usd + change.monthly_usd.unwrap_or(0.0), 2);
+        let (mut totals, mut counted) = (BTreeMap::<_, Total>::new(), BTreeSet::new());
+        // A machine under a nightly rule and an idle one counts once, at the larger saving, which comes first.
+        for it in &changes {
+            if counted.insert((it.change, &it.account, &it.region, it.resource, &it.id)) {
+                let total = totals.entry(it.change).or_default();
+                total.resources += it.count;
+                total.monthly_usd = round(total.monthly_usd + it.monthly_usd.unwrap_or(0.0), 2);
+            }
         }
         Self {
             schema: SCHEMA,

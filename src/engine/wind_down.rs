@@ -70,6 +70,7 @@ async fn restore<'a>(
             let mut operation = history::operation(store, &progress).await?;
             // An action that ended here would not be taken back.
             if !operation.is_action() {
+                operation.spec.hurry();
                 session.take_over(&mut operation, Clearance::Withdrawn).await?;
             }
         }

@@ -153,10 +153,12 @@ def test_a_failed_update_names_its_own_cause_and_not_an_earlier_ones(deployer):
 
 
 def test_a_change_that_fails_its_checks_names_the_resource(deployer):
-    deployer.deploy()
-    deployer.cloudformation.refused = {"Logs": "Resource of that name already exists"}
+    for _ in ("made", "updated"):
+        deployer.cloudformation.refused = {"Logs": "Resource of that name already exists"}
+        assert "\n  Logs: Resource of that name already exists\n" in deployer.deploy("Apply=true", code=1)
+        deployer.cloudformation.refused = {}
+        deployer.deploy()
 
-    assert "\n  Logs: Resource of that name already exists\n" in deployer.deploy("Apply=true", code=1)
     assert not deployer.cloudformation.change_sets
 
 
@@ -227,6 +229,12 @@ def test_a_first_sweep_that_cannot_run_gives_the_functions_reason(world, deploye
     said = deployer.deploy("--policy", policy, code=3)
 
     assert "Deployed." in said and "first sweep did not run" in said and "SSM parameter /policy" in said
+
+
+def test_someone_who_may_deploy_but_not_invoke_leaves_the_first_sweep_to_the_schedule(deployer):
+    deployer.may_invoke = False
+
+    assert "left to the schedule" in deployer.deploy()
 
 
 def test_it_upgrades_the_released_stack_and_keeps_its_store_and_parameters(world, deployer):

@@ -68,6 +68,28 @@ def test_so_is_one_in_a_member_account(world, deployer, diary):
     assert (box.state, members_act, members.parameters["Apply"]) == ("running", ["true"], "false")
 
 
+def test_a_policy_with_no_members_left_first_starts_theirs_and_no_others(world, deployer, diary):
+    theirs, own = world.member(MEMBER).instance(), world.instance()
+    diary.policy(NIGHTS, accounts=[ACCOUNT, MEMBER])
+    deploy(world, deployer)
+    assert diary.states(theirs, "Mon 10:00", "Mon 20:00") == ["running", "stopped"]
+    diary.policy(NIGHTS)
+
+    deployer.deploy("--policy", world.env["GPUSWEEP_POLICY"])
+
+    assert (theirs.state, own.state) == ("running", "stopped")
+
+
+def test_a_wake_that_missed_its_day_does_not_wait_for_the_next(world, deployer, diary):
+    deploy(world, deployer)
+    box = diary.asleep()
+    diary.go("Tue 21:00")
+
+    deployer.run("undeploy")
+
+    assert box.state == "running"
+
+
 @pytest.mark.parametrize("step", ["StopInstances", "ModifyInstanceAttribute"])
 def test_a_resize_that_was_cut_short_is_taken_back(world, deployer, step):
     world.policy(DOWNSIZE_NOW)

@@ -90,3 +90,15 @@ def test_a_bad_policy_is_refused_before_any_call(world):
     old, new = world.write("old.yaml", policy_text(STOP)), world.write("new.yaml", "version: 1\nrulez: []")
 
     assert "new.yaml" in world.run("diff", old, new, code=2).err and world.aws.log == []
+
+
+def test_a_machine_that_two_rules_would_stop_is_counted_once(world):
+    Diary(world)
+    world.instance()
+    both = policy_text(NIGHTS, STOP, owners={"timezone": "UTC"})
+    files = world.write("old.yaml", policy_text(REPORT)), world.write("new.yaml", both)
+
+    found = world.run("diff", *files, "--format", "json").json
+
+    assert len(found["changes"]) == 2
+    assert found["totals"] == {"newly_acted_on": {"resources": 1, "monthly_usd": approx(MONTHLY)}}

@@ -50,7 +50,7 @@ pub async fn deploy(flags: Settings, args: &Deploy) -> Finished {
     Terminal.say("Running a first sweep, as a dry run");
     let has_swept = match deployer.first_sweep(&deployed.stack).await {
         Ok(sweep) => {
-            words::first_sweep(&sweep).iter().for_each(|line| Terminal.say(line));
+            sweep.iter().flat_map(words::first_sweep).for_each(|line| Terminal.say(&line));
             true
         }
         Err(why) => {
@@ -87,8 +87,8 @@ async fn show(deployer: &Deployer<'_>, plan: &Plan, request: &Request) {
         Terminal.note(&format!("what the new policy changes cannot be shown: {why}"));
     }
     words::plan(plan, deployer.stack_name, &deployer.place()).iter().for_each(|line| Terminal.say(line));
-    if let Some(stack) = plan.step.stack().filter(|_| plan.stops_acting())
-        && let Ok(Some(owed)) = deployer.owed(stack).await
+    if let Some((stack, extent)) = plan.stops_acting()
+        && let Ok(Some(owed)) = deployer.owed(stack, extent).await
     {
         Terminal.say(&format!("First it brings back what is off for the night, or part-way through a change: {owed}."));
     }

@@ -41,6 +41,9 @@ pub fn plan(plan: &Plan, name: &str, place: &str) -> Vec<String> {
         if !set.additions.is_empty() {
             lines.push(format!("  Gives the role to {}", set.new_accounts()));
         }
+        if set.has_outdated {
+            lines.push("  Tries again in the accounts where it failed".to_owned());
+        }
         if set.deployed.as_ref().is_some_and(|it| it.template != wanted.template) {
             lines.push("  Gives the role this release's permissions".to_owned());
         }
@@ -63,7 +66,7 @@ fn changes(before: &Parameters, after: &Parameters, is_new: bool) -> Vec<String>
     let line = |(name, old, new): (&str, &str, &str)| match UPLOADS.iter().find(|(upload, _)| *upload == name) {
         _ if name == "AgentSha256" => None,
         Some((_, what)) if new.contains(after.get("CodeBucket")) || name == "CodeKey" => {
-            Some(format!("  {} {what}", if old.is_empty() { "Brings" } else { "Replaces" }))
+            Some(format!("  {} {what}", if old.is_empty() { "Uploads" } else { "Replaces" }))
         }
         _ if is_new || old.is_empty() => Some(format!("  {name}: {}", shown(new))),
         _ => Some(format!("  {name}: {} (was {old})", shown(new))),

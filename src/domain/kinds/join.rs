@@ -41,6 +41,10 @@ macro_rules! join_kinds {
                 match self { $($(Self::$operation(own) => own.wake(terms),)*)+ }
             }
 
+            pub fn hurry(&mut self) {
+                match self { $($(Self::$operation(own) => own.hurry(),)*)+ }
+            }
+
             pub fn describe(&self) -> String {
                 match self { $($(Self::$operation(own) => own.describe(),)*)+ }
             }

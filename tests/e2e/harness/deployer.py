@@ -18,6 +18,7 @@ from .tenant import HOME_REGION
 
 CODE_BUCKET = f"gpusweep-code-{ACCOUNT}-us-east-1"
 RELEASED = REPOSITORY / "tests/formats/stack-v1"
+DENIED = Reply(403, b'{"Message": "Not authorized"}', {"x-amzn-errortype": "AccessDeniedException"})
 ELF_MACHINES = {"x86_64": 62, "arm64": 183}
 
 
@@ -41,6 +42,7 @@ class Deployer:
         self.unreserved_concurrency = 1000  # None if the caller may not ask.
         self.reserved = 0
         self.runs_function = False  # Otherwise each sweep is empty, which is quicker.
+        self.may_invoke = True
         self.after_each_invocation = lambda: None
         self.actions = []  # What CloudFormation was asked.
         self._one_start = threading.Lock()
@@ -124,10 +126,10 @@ class Deployer:
     def _lambda(self, request):
         if request.target.endswith("/invocations"):
             assert f"/functions/{self.outputs['FunctionName']}/" in request.target
-            return self._invoked(json.loads(request.body))
+            return self._invoked(json.loads(request.body)) if self.may_invoke else DENIED
         assert "/account-settings" in request.target
         if self.unreserved_concurrency is None:
-            return Reply(403, b'{"Message": "Not authorized"}', {"x-amzn-errortype": "AccessDeniedException"})
+            return DENIED
         limits = {"UnreservedConcurrentExecutions": self.unreserved_concurrency}
         return Reply(200, json.dumps({"AccountLimit": limits}).encode())
 

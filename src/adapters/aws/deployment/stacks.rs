@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use aws_sdk_cloudformation::operation::describe_events::builders::DescribeEventsFluentBuilder;
 use aws_sdk_cloudformation::types::{self, Capability, ChangeAction, ChangeSetStatus, Replacement};
 
 use super::{from_sdk, text, to_sdk};
@@ -193,14 +194,20 @@ impl Aws {
         if reason.contains("didn't contain changes") || reason.contains("No updates are to be performed") {
             return ChangeSet::Empty;
         }
-        // Only these events name a resource that failed a check.
-        let call = self.cloudformation().describe_events().change_set_name(id);
-        let events = self.caller(None).send("DescribeEvents", call.send()).await.ok();
-        let causes =
-            events.and_then(|reply| reply.operation_events).into_iter().flatten().filter_map(|event| {
-                Some(format!("{}: {}", event.logical_resource_id?, event.validation_status_reason?))
-            });
-        ChangeSet::Failed(causes.chain([reason]).collect())
+        let mut causes = self.failed_checks_of(self.cloudformation().describe_events().change_set_name(id)).await;
+        causes.push(reason);
+        ChangeSet::Failed(causes)
+    }
+
+    /// Each resource that failed a check before anything was made, with the reason. A stack's own events name none.
+    pub async fn failed_checks(&self, stack: &str) -> Vec<String> {
+        self.failed_checks_of(self.cloudformation().describe_events().stack_name(stack)).await
+    }
+
+    async fn failed_checks_of(&self, call: DescribeEventsFluentBuilder) -> Vec<String> {
+        let reply = self.caller(None).send("DescribeEvents", call.send()).await.ok();
+        let events = reply.and_then(|reply| reply.operation_events).into_iter().flatten();
+        events.filter_map(|it| Some(format!("{}: {}", it.logical_resource_id?, it.validation_status_reason?))).collect()
     }
 
     pub async fn execute_change_set(&self, id: &str) -> Result<(), Fault> {

@@ -93,6 +93,10 @@ impl Steps for RestoreGroup {
         None
     }
 
+    fn hurry(&mut self) {
+        self.next_night = None;
+    }
+
     fn describe(&self) -> String {
         "start its members, put them back in service, and restore its minimum".to_owned()
     }

@@ -91,6 +91,10 @@ impl Steps for Wake {
         None
     }
 
+    fn hurry(&mut self) {
+        self.next_night = None;
+    }
+
     fn describe(&self) -> String {
         "start it for its owner's hours".to_owned()
     }

@@ -79,6 +79,10 @@ impl Steps for StartNotebook {
         None
     }
 
+    fn hurry(&mut self) {
+        self.next_night = None;
+    }
+
     fn describe(&self) -> String {
         "start it".to_owned()
     }

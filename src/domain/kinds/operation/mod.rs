@@ -72,6 +72,9 @@ pub trait Steps {
         None
     }
 
+    /// Has a late wake go ahead, and not wait for its owner's next hours.
+    fn hurry(&mut self) {}
+
     /// Whether `fresh`, which a reread gave, is what was saved, so that the saved undo data is still right.
     fn is_same_as(&self, fresh: &Self) -> bool
     where

@@ -93,7 +93,7 @@ class CloudFormation(QueryService):
         self.sent: dict[str, str] = {}  # The parameters of the latest request that had any.
         self.change_sets: dict[str, Document] = {}
         self.failing: dict[str, str] = {}  # Resources that cannot be made or changed, and why.
-        self.refused: dict[str, str] = {}  # The same, found out by a change set's checks.
+        self.refused: dict[str, str] = {}  # The same, found out by the checks that come first.
         self.replaced: set[str] = set()  # Resources that any update would replace.
         self.objection: Callable[[Stack], dict[str, str]] = lambda _: {}  # More that fail.
         self._ids = count()
@@ -231,6 +231,10 @@ class CloudFormation(QueryService):
         self._tell(stack, stack.name, f"{verb}_IN_PROGRESS", "User Initiated")
 
         def end() -> None:
+            if self.refused:
+                self._tell(stack, stack.name, "ROLLBACK_IN_PROGRESS", "Validation failed with 1 error(s).")
+                self._tell(stack, stack.name, "ROLLBACK_COMPLETE")
+                return
             for name in resources:
                 self._tell(stack, name, f"{verb}_IN_PROGRESS")
             for name, why in failed.items():
