@@ -314,6 +314,11 @@ impl Finding {
         matches!(self.outcome, Outcome::Started | Outcome::Done) && self.action.reclaims()
     }
 
+    /// As in "it will be stopped". A standing notice promises no stop that its own terms may rule out.
+    pub fn will_or_may(&self) -> &'static str {
+        if self.off_hours.as_ref().is_some_and(|terms| !terms.stays_on_while.is_empty()) { "may" } else { "will" }
+    }
+
     /// Its verdict is still `unknown`.
     pub fn is_likely_idle(&self) -> bool {
         self.advice.iter().any(|advice| advice.code == AdviceCode::LikelyIdle)

@@ -46,6 +46,15 @@ def test_it_sleeps_outside_its_hours_after_one_notice_with_only_what_iam_prints(
     assert VOLUME in notice.text and refusals(world) == []
 
 
+def test_its_notice_says_that_a_local_disk_keeps_it_on_unless_that_may_be_discarded(world, diary):
+    kept, discarded = Notebook(world), Notebook(world, tags={"gpusweep:local-disk": "discard"})
+
+    diary.apply("Mon 10:00")
+
+    assert [each.tags["gpusweep:status"].split()[0] for each in (kept, discarded)] == ["may", "will"]
+    assert world.slack.text.count("but stays on while its local NVMe disk") == 1
+
+
 def test_with_no_metrics_it_is_left_on_at_night(world, diary):
     assert diary.states(Notebook(world, gpu=None), "Mon 10:00", "Mon 20:00", "Tue 20:00") == [ON] * 3
 

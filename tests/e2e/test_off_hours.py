@@ -45,6 +45,26 @@ def test_the_notice_waits_for_working_hours_and_says_what_happens_what_is_lost_a
     for words in ("Mon-Fri 09:00-18:00", "Europe/London", box.public_ip, "gpusweep:hours", "always"):
         assert words in notice.text
     assert "console.aws.amazon.com" in notice.text and f"gpusweep start {box.id}" in notice.text
+    assert "*will be stopped outside your hours*, whenever" in notice.text
+
+
+@pytest.mark.parametrize(
+    ("machine", "why"),
+    [
+        ({"type": "g5.xlarge"}, "its local NVMe disk is not shown to be empty"),
+        ({"source": None}, "it has no fresh GPU metrics"),
+    ],
+)
+def test_the_notice_promises_no_stop_of_a_machine_that_is_held(world, diary, machine, why):
+    box = world.instance(**machine)
+
+    diary.apply("Mon 10:00")
+
+    [notice] = world.slack.messages
+    assert notice.payload["text"].startswith("gpusweep may stop")
+    assert f"*may be stopped outside your hours*, but stays on while {why}" in notice.text
+    assert "will be stopped" not in notice.text and box.tags[STATUS].startswith("may be stopped")
+    assert diary.states(box, "Mon 20:00") == [ON]
 
 
 def test_a_busy_machine_gets_the_notice_too_but_none_that_would_never_be_stopped_does(world, diary):

@@ -20,8 +20,11 @@ pub fn standing_notice(finding: &Finding, terms: &OffHours, due_at: Time, style:
         WakePlan::Owed | WakePlan::GivenUp => "It is started again before your hours begin",
     };
     let saving = terms.monthly_saving_usd.map(|saving| format!(" That saves up to {} a month.", dollars(saving)));
-    let held =
-        (!stays_on_while.is_empty()).then(|| format!("It also stays on while {}.", stays_on_while.join(", or ")));
+    let (will, stopped) = (finding.will_or_may(), finding.action.participle());
+    let unless = match stays_on_while.as_slice() {
+        [] => String::new(),
+        holds => format!(" but stays on while {}. Otherwise it is {stopped}", prose(&holds.join(", or "))),
+    };
     let by_hand = if style.has_buttons {
         let start =
             (finding.action != Action::Stop).then(|| format!("To start it early: {}\n", how_to_start(finding, style)));
@@ -40,9 +43,8 @@ pub fn standing_notice(finding: &Finding, terms: &OffHours, due_at: Time, style:
     };
     vec![
         format!(
-            ":crescent_moon: {} *will be {} outside your hours*, whenever it has been idle for {idle_for}. {then}.{}",
+            ":crescent_moon: {} *{will} be {stopped} outside your hours*,{unless} whenever it has been idle for {idle_for}. {then}.{}",
             name(finding),
-            finding.action.participle(),
             saving.unwrap_or_default()
         ),
         format!(
@@ -56,9 +58,7 @@ pub fn standing_notice(finding: &Finding, terms: &OffHours, due_at: Time, style:
             code(HOURS),
             code(TIMEZONE)
         ),
-        format!("A stop loses {}. {}", prose(&loses.join("; ")), prose(&held.unwrap_or_default()))
-            .trim_end()
-            .to_owned(),
+        format!("A stop loses {}.", prose(&loses.join("; "))),
         by_hand,
     ]
 }

@@ -16,10 +16,11 @@ const MOST_PARTS: usize = 3;
 pub fn of(notices: &[Notice]) -> String {
     let all = |is: fn(&News) -> bool| notices.iter().all(|notice| is(&notice.news));
     let resources = count(distinct(notices.iter()).len(), "resource");
+    let will = if notices.iter().all(|notice| notice.finding.will_or_may() == "will") { "will" } else { "may" };
     if notices.iter().all(is_standing) {
-        format!("gpusweep will stop {resources} when idle outside working hours")
+        format!("gpusweep {will} stop {resources} when idle outside working hours")
     } else if all(|news| matches!(news, News::Warning { .. })) {
-        format!("gpusweep will reclaim {resources} unless you say no")
+        format!("gpusweep {will} reclaim {resources} unless you say no")
     } else if notices.iter().all(|notice| notice.finding.when == Condition::Billing) {
         format!("gpusweep found {resources} that only you can shrink")
     } else if all(|news| matches!(news, News::Flagged)) {
@@ -41,7 +42,7 @@ pub fn of(notices: &[Notice]) -> String {
 fn deed(Notice { news, finding, .. }: &Notice) -> String {
     let verb = finding.action.to_string().replace('-', " ");
     match news {
-        News::Warning { .. } => format!("will {verb}"),
+        News::Warning { .. } => format!("{} {verb}", finding.will_or_may()),
         News::Flagged => "found waste in".to_owned(),
         News::Advice(_) => "suggests a look at".to_owned(),
         News::Underway(_) => "is resizing".to_owned(),

@@ -22,21 +22,21 @@ pub struct TagChange {
 
 /// The same from sweep to sweep, so that the tag is written once.
 pub fn text(rule: &Rule, due_at: Option<Time>) -> String {
-    text_with(rule, due_at, "")
+    text_with(rule, due_at, "will", "")
 }
 
 /// The same for a warning or a notice, which can have more to say about its own resource.
 pub fn warning_text(judged: &Judged<'_>, due_at: Option<Time>) -> String {
     let remark = unprotected_production(&judged.finding).map_or("", |_| " - production is no longer protected");
     let doubt = if judged.finding.is_likely_idle() { "likely " } else { "" };
-    legal_value(&format!("{doubt}{}", text_with(judged.rule, due_at, remark)))
+    legal_value(&format!("{doubt}{}", text_with(judged.rule, due_at, judged.finding.will_or_may(), remark)))
 }
 
-fn text_with(rule: &Rule, due_at: Option<Time>, remark: &str) -> String {
+fn text_with(rule: &Rule, due_at: Option<Time>, will: &str, remark: &str) -> String {
     let found = match rule.when {
         Condition::Overdue => "past its shutdown timer".to_owned(),
         Condition::OffHours if due_at.is_some() => {
-            format!("will be {} when idle for {} outside working hours", rule.action.participle(), rule.window)
+            format!("{will} be {} when idle for {} outside working hours", rule.action.participle(), rule.window)
         }
         Condition::OffHours => format!("idle for {} outside working hours", rule.window),
         when => format!("{when} for {}", rule.window),

@@ -172,6 +172,16 @@ pub fn while_loaded() -> String {
     format!("{} or more of GPU memory is in use", gibibytes(LOADED_MIB))
 }
 
+/// When `local_disk: keep` does.
+pub fn while_disk_is_used() -> String {
+    format!("its local NVMe disk is not shown to be empty, and {LOCAL_DISK} is not discard")
+}
+
+/// When [`doubt_about_disk`] does, if it does now.
+pub fn while_disk_is_in_doubt(tags: &Tags, rule: &Rule) -> Option<String> {
+    doubt_about_disk(tags, rule).map(|_| format!("its {LOCAL_DISK} tag says anything but discard"))
+}
+
 fn public_address(instance: &Instance) -> Option<String> {
     instance.setup.ephemeral_ip.as_ref().map(|ip| format!("its public IP {ip}, which is not Elastic"))
 }
@@ -187,12 +197,10 @@ pub fn usual_terms(instance: &Instance, rule: &Rule) -> (Vec<String>, Vec<String
     match before_stop::disk(instance, rule) {
         Disk::Ignore if instance.spec.known().is_some_and(|spec| spec.local_disk_gb == 0) => {}
         Disk::Ignore => loses.push("whatever is on its local NVMe disk".to_owned()),
-        Disk::Empty => {
-            holds.push(format!("its local NVMe disk is not shown to be empty, and {LOCAL_DISK} is not discard"))
-        }
+        Disk::Empty => holds.push(while_disk_is_used()),
         Disk::Caches => {
             loses.push(CACHES.to_owned());
-            holds.push("that disk holds anything else".to_owned());
+            holds.push("its local NVMe disk holds anything but caches".to_owned());
         }
         Disk::Save => {
             loses.push(format!("{CACHES}, whose other files are saved and put back"));
@@ -200,6 +208,8 @@ pub fn usual_terms(instance: &Instance, rule: &Rule) -> (Vec<String>, Vec<String
         }
     }
     holds.extend(rule.before_stop.map(|_| "one of its hooks objects".to_owned()));
+    holds.extend(while_disk_is_in_doubt(&instance.tags, rule));
+    holds.extend(cannot_wake(instance, rule).first().map(|_| "its disks' keys may not let it start again".to_owned()));
     loses.extend(public_address(instance));
     (loses, holds)
 }

@@ -26,15 +26,16 @@ pub struct Nightly {
 impl Nightly {
     /// `assessment` is otherwise complete.
     pub fn add_to(self, assessment: &mut Assessment, facts: Facts<'_>, rule: &Rule, hours: &WorkingHours) {
-        let Self { unused_wakes, monthly_usd, is_watched, is_always_held, loses, stays_on_while } = self;
+        let Self { unused_wakes, monthly_usd, is_watched, is_always_held, loses, mut stays_on_while } = self;
+        let is_watched = is_watched || assessment.is_flagged();
+        stays_on_while.extend((!is_watched).then(|| "it has no fresh GPU metrics".to_owned()));
         let wake = match unused_wakes {
             _ if !rule.wakes => WakePlan::Never,
             MOST_UNUSED_WAKES.. => WakePlan::GivenUp,
             _ => WakePlan::Owed,
         };
         let share = off_hours::share_off(hours, rule.window, rule.wakes);
-        let nightly =
-            monthly_usd.filter(|_| is_watched || assessment.is_flagged()).map(|whole| round(whole * share, 2));
+        let nightly = monthly_usd.filter(|_| is_watched).map(|whole| round(whole * share, 2));
         assessment.could_be_stopped = !is_always_held && !hours.is_always();
         if assessment.is_flagged() {
             assessment.reason.push_str(", outside its owner's hours");

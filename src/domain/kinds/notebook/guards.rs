@@ -23,8 +23,7 @@ pub fn before_stopping(notebook: &Notebook, tags: &Tags, rule: &Rule, now: Time)
             )
         }),
     };
-    let may_erase = rule.when == Condition::Overdue || rule.discards_local_disk || tags.discards_local_disk();
-    let disk = guards::local_data(&notebook.machine, now).filter(|_| !may_erase).map(|data| {
+    let disk = guards::local_data(&notebook.machine, now).filter(|_| !may_erase_disk(tags, rule)).map(|data| {
         let lever =
             format!("set local_disk: discard in the rule, or tag it with the key {LOCAL_DISK} and the value discard");
         Hold::new(HoldCode::LocalDisk, format!("a stop erases {data}"), lever)
@@ -35,13 +34,22 @@ pub fn before_stopping(notebook: &Notebook, tags: &Tags, rule: &Rule, now: Time)
         .collect()
 }
 
+fn may_erase_disk(tags: &Tags, rule: &Rule) -> bool {
+    rule.when == Condition::Overdue || rule.discards_local_disk || tags.discards_local_disk()
+}
+
 pub fn losses(notebook: &Notebook, now: Time) -> Vec<Loss> {
     let files = [OUTSIDE_ITS_VOLUME.to_owned()].into_iter().chain(guards::local_data(&notebook.machine, now));
     files.map(Loss::Other).chain(guards::in_gpu_memory(&notebook.machine, now)).collect()
 }
 
 /// What any of this rule's stops may lose, and what would hold one, whatever the readings are now.
-pub fn usual_terms(rule: &Rule) -> (Vec<String>, Vec<String>) {
-    let holds = (rule.gpu_memory == GpuMemory::Keep).then(guards::while_loaded);
-    (vec![OUTSIDE_ITS_VOLUME.to_owned()], Vec::from_iter(holds))
+pub fn usual_terms(notebook: &Notebook, tags: &Tags, rule: &Rule) -> (Vec<String>, Vec<String>) {
+    let has_disk = notebook.machine.spec.known().is_none_or(|spec| spec.local_disk_gb > 0);
+    let holds = [
+        (rule.gpu_memory == GpuMemory::Keep).then(guards::while_loaded),
+        (has_disk && !may_erase_disk(tags, rule)).then(guards::while_disk_is_used),
+        guards::while_disk_is_in_doubt(tags, rule),
+    ];
+    (vec![OUTSIDE_ITS_VOLUME.to_owned()], holds.into_iter().flatten().collect())
 }

@@ -148,7 +148,7 @@ fn assess(facts: Facts<'_>, subject: &Subject<'_>, notebook: &Notebook, rule: &R
             let mut assessment =
                 why_not_now(&hours, machine.launched_at, facts.now).map_or_else(idle, Assessment::clear);
             let unused_wakes = || off_hours::unused_wakes(facts, &subject.target, rule, &[machine], &[]);
-            let (loses, stays_on_while) = guards::usual_terms(rule);
+            let (loses, stays_on_while) = guards::usual_terms(notebook, tags, rule);
             let is_watched = subject.bill.metrics_source.is_some();
             let nightly = Nightly {
                 unused_wakes: if assessment.is_flagged() { unused_wakes() } else { 0 },
