@@ -28,6 +28,18 @@ def test_the_starter_is_commented_valid_and_changes_nothing_even_when_applied(wo
     assert world.aws.mutations() == []
 
 
+def test_a_sweep_names_the_rules_that_dry_run_keeps_from_acting_until_it_is_removed(world):
+    world.run("init", "--force")
+    starter = (world.folder / "policy.yaml").read_text()
+
+    said = " ".join(world.run("sweep").out.split())
+
+    assert "even with --apply. When it should, remove that line: `nights`, `idle-gpus`." in said
+    assert "dry_run" not in str(world.sweep("--only", "volume").notes)
+    world.write("policy.yaml", starter.replace("dry_run: true", ""))
+    assert "dry_run" not in str(world.sweep().notes)
+
+
 def test_it_overwrites_only_when_forced_and_a_dash_prints(world):
     mine = world.write("mine.yaml", "precious")
     printed = world.run("init", "-").out

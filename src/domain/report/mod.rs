@@ -17,10 +17,10 @@ pub use self::totals::{Totals, leading};
 use super::attribution::{By, View};
 use super::chart::Chart;
 use super::finding::Finding;
-use super::format::round;
+use super::format::{round, sample};
 use super::kinds::could_be_id_of;
 use super::placement::GridHours;
-use super::policy::{Attribution, Policy, RuleFilter};
+use super::policy::{Action, Attribution, Policy, RuleFilter};
 use super::scope::{Denied, Problem, Scope};
 use super::time::Time;
 
@@ -148,6 +148,15 @@ pub fn chart_key(Finding { account, region, id, rule, .. }: &Finding) -> String 
     format!("{account}/{region}/{id}/{rule}")
 }
 
+/// `--apply` alone does not make these act.
+fn note_on_dry_rules(policy: &Policy, only: &RuleFilter) -> Option<String> {
+    let dry = only.rules(policy).filter(|rule| rule.dry_run && rule.action != Action::Report);
+    let names = sample(dry.map(|rule| format!("`{}`", rule.name)));
+    (!names.is_empty()).then(|| {
+        format!("A rule with dry_run: true does not act, even with --apply. When it should, remove that line: {names}.")
+    })
+}
+
 impl Report {
     pub fn new(heading: Heading<'_>, gathered: Gathered) -> Self {
         let Heading { run_id, mode, generated_at, scopes, policy, only } = heading;
@@ -161,6 +170,7 @@ impl Report {
         findings.respell();
         notes.extend(policy.unprotected_production().map(|warning| format!("By this policy, {warning}.")));
         notes.extend(policy.doubts_about_protection());
+        notes.extend(note_on_dry_rules(policy, only));
         // What could not be read may have been the match.
         let unmatched = if problems.is_empty() { policy.unmatched(&matched, only, could_be_id_of) } else { Vec::new() };
         notes.extend(unmatched.iter().map(|warning| format!("{warning}.")));
