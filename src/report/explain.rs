@@ -24,7 +24,7 @@ pub fn render(explanation: &Explanation, width: usize) -> String {
         Some(finding) => identity(&mut page, finding),
         None => page.paragraph(0, id, BOLD),
     }
-    for finding in findings {
+    for (place, finding) in findings.iter().enumerate() {
         let (word, style) = badge(finding);
         page.blank();
         page.item(
@@ -32,7 +32,10 @@ pub fn render(explanation: &Explanation, width: usize) -> String {
             &format!("{} by rule {} ({}, {})", finding.verdict, finding.rule, finding.when, finding.action),
             BOLD,
         );
-        details(&mut page, finding, 12, true);
+        // An earlier rule for the same condition decides, and its holds are shown already.
+        let shown = || findings[..place].iter().filter(|it| it.when == finding.when).flat_map(|it| &it.guards);
+        let guards = finding.guards.iter().filter(|guard| !shown().any(|it| it == *guard)).cloned().collect();
+        details(&mut page, &Finding { guards, ..finding.clone() }, 12, true);
         if let Some(terms) = &finding.off_hours {
             page.paragraph(12, &format!("its owner's hours are {} in {}", terms.hours, terms.timezone), PLAIN);
         }

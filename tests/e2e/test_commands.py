@@ -33,6 +33,17 @@ def test_explain_shows_the_verdict_the_guards_and_a_sparkline_for_each_gpu(world
     assert world.aws.mutations() == []
 
 
+def test_explain_gives_a_hold_once_where_an_earlier_rule_decides(world):
+    world.policy(STOP, rule("stop", name="later", gpu_memory="keep"))
+    box = world.instance("g5.xlarge")
+    box.gpus[0]["memory"].set(8000)
+
+    text = " ".join(world.run("explain", box.id).out.split())
+
+    assert (text.count("a stop erases"), text.count("a session has")) == (1, 1)
+    assert "the earlier rule `idle-gpus` selects it" in text
+
+
 def test_a_sparkline_shows_a_single_burst(world):
     box = world.instance()
     box.gpu.set(100, ago="3h", lasting="1m")
