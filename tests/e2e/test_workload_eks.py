@@ -130,7 +130,7 @@ def test_the_fan_out_reaches_a_cluster_in_an_account_that_the_policy_does_not_ot
     [
         ("absent", "No cluster found"),
         ("denied", "DescribeCluster"),
-        ("creating", "endpoint"),
+        ("creating", "its status in EKS is CREATING"),
         ("no-entry", "access entry"),
     ],
 )

@@ -149,9 +149,15 @@ impl SignIn for Way<'_> {
         let call = client!(aws_sdk_eks, &self.aws.config).describe_cluster().name(name).send();
         let cluster =
             self.aws.caller.send(ACTION, call).await?.cluster.ok_or_else(|| incomplete(ACTION, "a cluster"))?;
+        let no_endpoint = || match &cluster.status {
+            Some(status) => Fault::unanswered(format!(
+                "its status in EKS is {status}, and it has no endpoint: try again once it is ACTIVE"
+            )),
+            None => incomplete(ACTION, "an endpoint"),
+        };
         let token = self.aws.eks_token(name, region).await;
         Ok(Credentials::Token {
-            server: cluster.endpoint.ok_or_else(|| incomplete(ACTION, "an endpoint"))?,
+            server: cluster.endpoint.ok_or_else(no_endpoint)?,
             certificate_authority: cluster.certificate_authority.and_then(|authority| authority.data),
             token: token
                 .map_err(|error| Fault::refused(format!("its token could not be signed: {}", root_cause(&*error))))?,
