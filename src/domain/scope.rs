@@ -92,7 +92,9 @@ impl Problem {
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let scope: Vec<&str> = [&self.account, &self.region].into_iter().flatten().map(String::as_str).collect();
-        for place in Some(scope.join(" ")).filter(|scope| !scope.is_empty()).iter().chain(&self.id) {
+        // A cluster that is a scope of its own is named by that already.
+        let id = self.id.iter().filter(|id| scope != [NO_ACCOUNT, id.as_str()]);
+        for place in Some(scope.join(" ")).filter(|scope| !scope.is_empty()).iter().chain(id) {
             write!(f, "{place}: ")?;
         }
         f.write_str(&self.message)

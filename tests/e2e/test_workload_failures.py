@@ -128,6 +128,14 @@ def test_a_cluster_that_cannot_be_reached_or_trusted_spoils_only_itself(world, c
     assert {call.key for call in cluster.api.log} == {ACTOR}
 
 
+def test_an_error_names_its_cluster_once(world, cluster):
+    cluster.api.on("List", "pods").refuse("Forbidden", "pods is forbidden", 403)
+
+    said = " ".join(world.run("sweep", code=3).text.split())
+
+    assert "cluster lab: GET /api/v1/pods failed" in said
+
+
 def test_a_prometheus_that_fails_leaves_the_workload_unknown(world, cluster):
     model = Deployment(cluster)
     cluster.prometheus.tamper = lambda *_: Reply(403, b"Forbidden")
