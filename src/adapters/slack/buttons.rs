@@ -8,14 +8,13 @@ use crate::domain::finding::Finding;
 use crate::domain::format::shorten;
 use crate::domain::hours::{Week, Zone};
 use crate::domain::kind::Kind;
-use crate::domain::kinds::Platform;
-use crate::domain::kinds::definition;
+use crate::domain::kinds::workload::id::cluster_of;
+use crate::domain::kinds::{Platform, definition};
 use crate::domain::policy::Condition;
 use crate::domain::policy::accounts::account_id;
 use crate::domain::policy::owners::Owners;
 use crate::domain::region;
-use crate::domain::scope::NO_ACCOUNT;
-use crate::domain::scope::Scope;
+use crate::domain::scope::{NO_ACCOUNT, Scope};
 use crate::domain::target::Target;
 use crate::domain::time::{DAY, WEEK};
 use crate::engine::press::Request;
@@ -112,12 +111,13 @@ impl ButtonValue {
         // A button writes one tag.
         let is_sound = kind.id.read(self.id.trim()).is_some_and(|id| id.is_ok()) && !kind.is_tagged_in_parts;
         let is_own_scope = kind.platform == Platform::Kubernetes && self.account == NO_ACCOUNT;
-        let scope = match self.id.split('/').next() {
-            Some(cluster) if is_own_scope => Scope::of_cluster(cluster),
-            _ if region::is_well_formed(&self.region) => {
-                Scope { account: account_id(&self.account).ok()?, region: self.region }
+        let scope = if is_own_scope {
+            Scope::of_cluster(cluster_of(&self.id))
+        } else {
+            Scope {
+                account: account_id(&self.account).ok()?,
+                region: region::is_well_formed(&self.region).then_some(self.region)?,
             }
-            _ => return None,
         };
         is_sound.then(|| (scope, Target::new(self.kind, self.id.trim())))
     }

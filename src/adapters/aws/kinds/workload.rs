@@ -3,9 +3,9 @@
 use super::{Actor, Permissions};
 use crate::adapters::aws::{Regional, clusters};
 use crate::domain::fetched::Fault;
+use crate::domain::kinds::workload::id::cluster_of;
 use crate::domain::kinds::workload::operation::Call;
 use crate::domain::tags::Tags;
-use crate::engine::observe::workload::cluster_of;
 
 /// A cluster's roles have no condition on labels, so a kept workload rests on the guard alone.
 pub const PERMISSIONS: Permissions = Permissions { grants: &[clusters::GRANTS], destructive: &[], tagging: &[] };

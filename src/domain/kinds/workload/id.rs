@@ -23,6 +23,10 @@ pub fn of_node(cluster: &str, node: &str) -> String {
     format!("{cluster}/{NO_NAMESPACE}/node/{node}").to_lowercase()
 }
 
+pub fn cluster_of(id: &str) -> &str {
+    id.split('/').next().unwrap_or_default()
+}
+
 /// People write `Deployment`. Other capitals are left alone, since a group's name can hold slashes too.
 pub fn read(text: &str) -> Option<String> {
     let lower = text.to_lowercase();

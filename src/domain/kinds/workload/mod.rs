@@ -29,7 +29,7 @@ use serde_json::json;
 
 use self::data::{Cluster, Pod, Workload};
 pub use self::guards::why_untouchable;
-use self::id::Id;
+use self::id::{Id, cluster_of};
 use self::operation::{Held, Suspend};
 use super::estate::Estate;
 use super::judge::{Assessment, Bill, Facts, Judged, Subject};
@@ -69,8 +69,7 @@ pub const DEFINITION: Definition = Definition {
     judge: judge_all,
     is_fetched: |estate| estate.clusters.is_fetched(),
     speaks_for: |estate, id| {
-        let is_its = |cluster: &&Cluster| id.split('/').next() == Some(&cluster.name);
-        estate.clusters().iter().find(is_its).is_some_and(|cluster| cluster.workloads.known().is_some())
+        estate.clusters().iter().any(|it| it.name == cluster_of(id) && it.workloads.known().is_some())
     },
     absorb: |estate, part| estate.clusters = take(&mut part.clusters),
     identities: |estate, see| estate.workloads().for_each(|workload| see(identity(&estate.scope, workload))),

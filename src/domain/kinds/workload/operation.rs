@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::id::Id;
+use super::id::cluster_of;
 use super::objects::{Address, Object};
 use super::switch::{Setting, Switch};
 use crate::domain::kinds::OperationSpec;
@@ -142,6 +142,6 @@ impl Seen {
 }
 
 fn call(Situation { id, .. }: Situation<'_>, object: &Object, setting: Setting) -> Call {
-    let cluster = Id::parse(id).map(|id| id.cluster.to_owned()).unwrap_or_default();
+    let cluster = cluster_of(id).to_owned();
     Call { cluster, address: object.address.clone(), resource_version: object.resource_version.clone(), setting }
 }

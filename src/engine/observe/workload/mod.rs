@@ -18,7 +18,7 @@ use crate::domain::kind::Kind;
 use crate::domain::kinds::estate::Estate;
 use crate::domain::kinds::operation::Operation;
 use crate::domain::kinds::workload::data::{Cluster, Workload};
-use crate::domain::kinds::workload::id::{self, Id};
+use crate::domain::kinds::workload::id::{self, Id, cluster_of};
 use crate::domain::kinds::workload::operation::{Resume, Suspend};
 use crate::domain::kinds::workload::selects;
 use crate::domain::kinds::{OperationSpec, Seen};
@@ -103,10 +103,6 @@ impl Observer for KindObserver {
         estate.clusters = Fetched::Known(clusters);
         Ok(())
     }
-}
-
-pub fn cluster_of(id: &str) -> &str {
-    id.split('/').next().unwrap_or_default()
 }
 
 fn within<'a>(cluster: &str, ids: impl IntoIterator<Item = &'a String>) -> BTreeSet<String> {
