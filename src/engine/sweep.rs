@@ -275,12 +275,12 @@ pub(super) fn gather(plan: Plan<'_>, facts: Facts<'_>, global_hold: Option<&Hold
     let noticed = sample(plan.items.iter().map(|item| &item.judged.finding).filter(is_noticed).map(Finding::label));
     let noticed = (!noticed.is_empty()).then(|| format!("Given a standing notice of nightly stops: {noticed}."));
     Gathered {
+        overlap: Overlap::of(facts, plan.items.iter().map(|item| &item.judged.finding)),
         charts: plan.items.iter().filter_map(chart).collect(),
         findings: Vec::from_iter(plan.items.into_iter().map(|item| item.judged.finding)).into(),
         problems: estate.problems.clone(),
         denied: Denied::of([estate]),
         matched: BTreeSet::new(),
-        overlap: Overlap::of(facts),
         notes: global_hold
             .map(|global_hold| format!("Nothing is acted on: {}.", global_hold.detail))
             .into_iter()

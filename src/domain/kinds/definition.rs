@@ -1,5 +1,7 @@
 //! What shared code may know of a kind. No field has a default, so a new kind must answer each.
 
+use std::collections::BTreeSet;
+
 use strum::VariantArray;
 
 use super::definition;
@@ -17,6 +19,7 @@ use crate::domain::tags::OURS;
 use crate::domain::time::{HOUR, Span};
 
 type SeeIdentity<'a> = dyn FnMut(Identity<'_>) + 'a;
+type CountedInstances = fn(Facts<'_>, &BTreeSet<&str>) -> BTreeSet<String>;
 type LiveIn = fn(&Estate) -> Box<dyn Live + '_>;
 
 pub struct Definition {
@@ -54,6 +57,8 @@ pub struct Definition {
     pub live: Option<LiveIn>,
     /// Keeps in the ledger since when each has been unused, for a kind of which AWS does not say.
     pub note_unused: Option<fn(Facts<'_>, &mut Entries)>,
+    /// The instances whose dollars it counts, given the ids that have a finding, if it runs on machines of another kind.
+    pub counted_instances: Option<CountedInstances>,
     /// `None` if it has no `idle` condition for a backtest to replay.
     pub replay: Option<Replay>,
 }

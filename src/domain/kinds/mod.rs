@@ -15,6 +15,7 @@ mod names;
 pub mod notebook;
 pub mod operation;
 pub mod other;
+mod overlap;
 pub mod replay;
 pub mod saving;
 pub mod volume;
@@ -29,8 +30,8 @@ pub use self::definition::{
 use self::join::join_kinds;
 pub use self::names::{Named, could_be_id_of, kind_by_form, parse_any_name, parse_name, plain_id, spelling};
 use self::operation::{Effects, Next, Operation, Steps};
+pub use self::overlap::Overlap;
 pub use self::volume::SafetySnapshot;
-pub use self::workload::overlap::Overlap;
 pub use self::workload::{is_unrequested, namespace_of, undo_by_hand};
 use super::kind::{Kind, with_kinds};
 use super::progress::Journal;

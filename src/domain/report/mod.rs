@@ -5,7 +5,6 @@ mod groups;
 pub mod steps;
 mod totals;
 
-use super::kinds::Overlap;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
@@ -18,7 +17,7 @@ use super::attribution::{By, View};
 use super::chart::Chart;
 use super::finding::Finding;
 use super::format::{round, sample};
-use super::kinds::could_be_id_of;
+use super::kinds::{Overlap, could_be_id_of};
 use super::placement::GridHours;
 use super::policy::{Action, Attribution, Policy, RuleFilter};
 use super::scope::{Denied, Problem, Scope};

@@ -65,6 +65,7 @@ pub const DEFINITION: Definition = Definition {
     plots: |_, _| Vec::new(),
     live: None,
     note_unused: None,
+    counted_instances: None,
     replay: None,
 };
 

@@ -78,6 +78,7 @@ pub const DEFINITION: Definition = Definition {
     plots: chart::plots,
     live: Some(saving::live),
     note_unused: None,
+    counted_instances: None,
     replay: Some(replay::REPLAY),
 };
 

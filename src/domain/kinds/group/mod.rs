@@ -82,6 +82,7 @@ pub const DEFINITION: Definition = Definition {
     },
     live: Some(saving::live),
     note_unused: None,
+    counted_instances: None,
     replay: Some(replay::REPLAY),
 };
 

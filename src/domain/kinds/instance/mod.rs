@@ -111,6 +111,7 @@ pub const DEFINITION: Definition = Definition {
     plots: |estate, id| estate.instances().iter().filter(|it| it.id == id).flat_map(|it| it.plots("")).collect(),
     live: Some(saving::live),
     note_unused: None,
+    counted_instances: None,
     replay: Some(replay::REPLAY),
 };
 

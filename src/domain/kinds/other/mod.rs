@@ -55,6 +55,7 @@ pub const DEFINITION: Definition = Definition {
     plots: |_, _| Vec::new(),
     live: None,
     note_unused: None,
+    counted_instances: None,
     replay: None,
 };
 

@@ -63,6 +63,7 @@ pub const DEFINITION: Definition = Definition {
     plots: |_, _| Vec::new(),
     live: None,
     note_unused: Some(note_unused),
+    counted_instances: None,
     replay: None,
 };
 

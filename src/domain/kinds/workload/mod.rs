@@ -11,7 +11,6 @@ mod idle;
 mod nodes;
 pub mod objects;
 pub mod operation;
-pub mod overlap;
 mod owners;
 mod replay;
 mod saving;
@@ -27,7 +26,7 @@ use std::mem::take;
 use serde::Deserialize;
 use serde_json::json;
 
-use self::data::{Cluster, Pod, Workload};
+use self::data::{Cluster, Node, Pod, Workload};
 pub use self::guards::why_untouchable;
 use self::id::{Id, cluster_of};
 use self::operation::{Held, Suspend};
@@ -79,6 +78,7 @@ pub const DEFINITION: Definition = Definition {
     },
     live: Some(saving::live),
     note_unused: None,
+    counted_instances: Some(counted_nodes),
     replay: Some(replay::REPLAY),
 };
 
@@ -119,6 +119,21 @@ pub fn judge_all(facts: Facts<'_>) -> Vec<Judged<'_>> {
 
 pub fn selects(rule: &Rule, scope: &Scope, workload: &Workload) -> bool {
     rule.resource == Kind::Workload && fits(rule, workload) && rule.takes(identity(scope, workload))
+}
+
+/// The instances' ids of the nodes that a rule reports any part of.
+fn counted_nodes(facts: Facts<'_>, reported: &BTreeSet<&str>) -> BTreeSet<String> {
+    let is_selected = |workload: &&Workload| facts.rules().any(|rule| selects(rule, &facts.estate.scope, workload));
+    let mut counted = BTreeSet::new();
+    for cluster in facts.estate.clusters() {
+        let holders = cluster.workloads().iter().filter(is_selected).flat_map(Workload::holders);
+        let held = BTreeSet::from_iter(holders.map(|(_, share)| &share.node));
+        let is_counted = |Node { machine, .. }: &&Node| {
+            held.contains(&machine.id) || reported.contains(id::of_node(&cluster.name, &machine.id).as_str())
+        };
+        counted.extend(cluster.nodes.iter().filter(is_counted).filter_map(|node| node.instance_id.clone()));
+    }
+    counted
 }
 
 /// The namespace that a finding or an action is counted under, if it is a workload's.

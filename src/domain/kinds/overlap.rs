@@ -1,14 +1,13 @@
-//! A node's dollars are counted under its workloads, and so not again under its instance or its group.
+//! A machine whose dollars are counted under what runs on it is not counted again as an instance, or in its group.
 
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::data::{Cluster, Node, Workload};
-use super::{selects, unrequested};
+use super::definition;
+use super::judge::Facts;
 use crate::domain::finding::{Finding, Outcome};
 use crate::domain::kind::Kind;
-use crate::domain::kinds::judge::Facts;
 use crate::domain::scope::Scope;
 
 /// A cluster that a kubeconfig names is in another scope than its nodes, so only the whole report can tell.
@@ -21,13 +20,16 @@ pub struct Overlap {
 }
 
 impl Overlap {
-    pub fn of(facts: Facts<'_>) -> Self {
-        if facts.rules().all(|rule| rule.resource != Kind::Workload) {
+    pub fn of<'a>(facts: Facts<'_>, findings: impl Iterator<Item = &'a Finding>) -> Self {
+        let kinds = BTreeSet::from_iter(facts.rules().map(|rule| rule.resource));
+        let counts = Vec::from_iter(kinds.into_iter().filter_map(|kind| definition(kind).counted_instances));
+        if counts.is_empty() {
             return Self::default();
         }
+        let reported = findings.map(|finding| finding.id.as_str()).collect();
         let (scope, groups) = (&facts.estate.scope, facts.estate.groups().iter());
         Self {
-            nodes: facts.estate.clusters().iter().flat_map(|cluster| counted_nodes(facts, cluster)).collect(),
+            nodes: counts.iter().flat_map(|count| count(facts, &reported)).collect(),
             groups: groups
                 .map(|it| (scope.clone(), it.name.clone(), it.running().map(|it| it.id.clone()).collect()))
                 .collect(),
@@ -57,14 +59,4 @@ impl Overlap {
         };
         is_counted && matches!(finding.outcome, Outcome::None | Outcome::Held)
     }
-}
-
-/// The instances' ids of those that a workload rule reports any part of.
-fn counted_nodes(facts: Facts<'_>, cluster: &Cluster) -> Vec<String> {
-    let is_selected = |workload: &&Workload| facts.rules().any(|rule| selects(rule, &facts.estate.scope, workload));
-    let holders = cluster.workloads().iter().filter(is_selected).flat_map(Workload::holders);
-    let held = BTreeSet::from_iter(holders.map(|(_, share)| &share.node));
-    let is_counted =
-        |node: &&Node| held.contains(&node.machine.id) || !unrequested::judge(facts, &cluster.name, node).is_empty();
-    cluster.nodes.iter().filter(is_counted).filter_map(|node| node.instance_id.clone()).collect()
 }
