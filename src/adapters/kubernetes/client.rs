@@ -25,7 +25,7 @@ const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 /// EKS accepts a token for 15 minutes.
 const SIGN_IN_LASTS: Duration = Duration::from_mins(10);
 const TRIES: u32 = 3;
-const JSON: &str = "application/json";
+pub const JSON: &str = "application/json";
 /// Leaves out each item's spec, which is most of it.
 pub const ONLY_METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 pub const NOT_FOUND: &str = "404";

@@ -71,14 +71,12 @@ impl Known {
     }
 
     pub fn types(&self) -> impl Iterator<Item = Type> {
-        self.versions.iter().map(|version| Type {
-            api_version: if self.group.is_empty() {
-                (*version).to_owned()
-            } else {
-                format!("{}/{version}", self.group)
-            },
-            kind: self.kind.to_owned(),
-        })
+        self.versions.iter().map(|version| self.at(version))
+    }
+
+    pub fn at(&self, version: &str) -> Type {
+        let api_version = if self.group.is_empty() { version.to_owned() } else { format!("{}/{version}", self.group) };
+        Type { api_version, kind: self.kind.to_owned() }
     }
 
     /// Kubeflow and KServe copy an owner's annotations to its pod template, so a new one could restart the pods.
@@ -88,7 +86,7 @@ impl Known {
 }
 
 impl Type {
-    fn group_and_version(&self) -> (&str, &str) {
+    pub fn group_and_version(&self) -> (&str, &str) {
         self.api_version.split_once('/').unwrap_or(("", &self.api_version))
     }
 
