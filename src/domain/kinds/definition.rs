@@ -133,6 +133,17 @@ pub enum TypeNames {
     None,
 }
 
+impl ConditionDefinition {
+    /// Of what is judged as an instance is.
+    pub const fn idle(remedies: &'static [Action], window: Span, keys: &'static [RuleKey]) -> Self {
+        Self { when: Condition::Idle, remedies, window: Some(WindowLimits::of_buckets(window)), keys }
+    }
+
+    pub const fn off_hours(remedies: &'static [Action], keys: &'static [RuleKey]) -> Self {
+        Self { when: Condition::OffHours, ..Self::idle(remedies, HOUR, keys) }
+    }
+}
+
 impl WindowLimits {
     /// For a condition that is judged by hourly readings, which CloudWatch keeps for 455 days.
     pub const fn of_metrics(default: Span) -> Self {

@@ -24,9 +24,7 @@ use super::estate::Estate;
 use super::instance::peers::Clusters;
 use super::instance::{bill, off_hours};
 use super::judge::{Assessment, Bill, Facts, Judged, Nightly, Subject, not_running};
-use super::{
-    ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, Platform, RuleKey, TypeNames, WindowLimits,
-};
+use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, Platform, RuleKey, TypeNames};
 use crate::domain::format::{fleet, round};
 use crate::domain::hours::WorkingHours;
 use crate::domain::kind::Kind;
@@ -46,18 +44,8 @@ pub const DEFINITION: Definition = Definition {
     ledger: LedgerKind::Compute,
     made_of: Some(Kind::Instance),
     conditions: &[
-        ConditionDefinition {
-            when: Condition::Idle,
-            remedies: &[Action::ScaleDown],
-            window: Some(WindowLimits::of_buckets(Span::days(3))),
-            keys: KEYS,
-        },
-        ConditionDefinition {
-            when: Condition::OffHours,
-            remedies: &[Action::ScaleDown],
-            window: Some(WindowLimits::of_buckets(Span::hours(1))),
-            keys: KEYS,
-        },
+        ConditionDefinition::idle(&[Action::ScaleDown], Span::days(3), KEYS),
+        ConditionDefinition::off_hours(&[Action::ScaleDown], KEYS),
     ],
     default_grace: Span::hours(24),
     types: TypeNames::Catalog,

@@ -60,18 +60,8 @@ pub const DEFINITION: Definition = Definition {
     ledger: LedgerKind::Compute,
     made_of: None,
     conditions: &[
-        ConditionDefinition {
-            when: Condition::Idle,
-            remedies: &[Action::Stop],
-            window: Some(WindowLimits::of_buckets(Span::hours(6))),
-            keys: IDLE_KEYS,
-        },
-        ConditionDefinition {
-            when: Condition::OffHours,
-            remedies: &[Action::Stop],
-            window: Some(WindowLimits::of_buckets(Span::hours(1))),
-            keys: IDLE_KEYS,
-        },
+        ConditionDefinition::idle(&[Action::Stop], Span::hours(6), IDLE_KEYS),
+        ConditionDefinition::off_hours(&[Action::Stop], IDLE_KEYS),
         ConditionDefinition {
             when: Condition::Oversized,
             remedies: &[Action::Downsize],

@@ -18,9 +18,7 @@ use super::definition::is_sagemaker_name;
 use super::estate::Estate;
 use super::instance::{self, bill, idle, off_hours, overdue};
 use super::judge::{Assessment, Bill, Facts, Judged, Nightly, Subject, not_running};
-use super::{
-    ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, Platform, RuleKey, TypeNames, WindowLimits,
-};
+use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, Platform, RuleKey, TypeNames};
 use crate::domain::catalog;
 use crate::domain::finding::{Advice, AdviceCode};
 use crate::domain::kind::Kind;
@@ -39,18 +37,8 @@ pub const DEFINITION: Definition = Definition {
     ledger: LedgerKind::Compute,
     made_of: None,
     conditions: &[
-        ConditionDefinition {
-            when: Condition::Idle,
-            remedies: &[Action::Stop],
-            window: Some(WindowLimits::of_buckets(Span::hours(6))),
-            keys: IDLE_KEYS,
-        },
-        ConditionDefinition {
-            when: Condition::OffHours,
-            remedies: &[Action::Stop],
-            window: Some(WindowLimits::of_buckets(Span::hours(1))),
-            keys: IDLE_KEYS,
-        },
+        ConditionDefinition::idle(&[Action::Stop], Span::hours(6), IDLE_KEYS),
+        ConditionDefinition::off_hours(&[Action::Stop], IDLE_KEYS),
         ConditionDefinition { when: Condition::Overdue, remedies: &[Action::Stop], window: None, keys: &[] },
     ],
     default_grace: Span::hours(2),

@@ -32,9 +32,7 @@ use self::id::{Id, cluster_of};
 use self::operation::{Held, Suspend};
 use super::estate::Estate;
 use super::judge::{Assessment, Bill, Facts, Judged, Subject};
-use super::{
-    ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, Platform, RuleKey, TypeNames, WindowLimits,
-};
+use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, Platform, RuleKey, TypeNames};
 use crate::domain::finding::{Advice, AdviceCode, Finding, Hold, HoldCode, Verdict};
 use crate::domain::format::round;
 use crate::domain::kind::Kind;
@@ -51,12 +49,11 @@ pub const DEFINITION: Definition = Definition {
     platform: Platform::Kubernetes,
     ledger: LedgerKind::Compute,
     made_of: None,
-    conditions: &[ConditionDefinition {
-        when: Condition::Idle,
-        remedies: &[Action::Suspend],
-        window: Some(WindowLimits::of_buckets(Span::hours(6))),
-        keys: &[RuleKey::Floor, RuleKey::BusyHost, RuleKey::GpuMemory],
-    }],
+    conditions: &[ConditionDefinition::idle(
+        &[Action::Suspend],
+        Span::hours(6),
+        &[RuleKey::Floor, RuleKey::BusyHost, RuleKey::GpuMemory],
+    )],
     default_grace: Span::hours(2),
     types: TypeNames::Unlisted,
     console_page: None,
