@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use super::labels::resource_name;
-use super::sheet::{Cell, Column, Figure, Sheet, Table, Tabular, Tone, csv};
+use super::sheet::csv::{self, Line};
+use super::sheet::{Cell, Column, Figure, Sheet, Table, Tabular, Tone};
 use crate::domain::finding::Hold;
 use crate::domain::format::{count, dollars};
 use crate::domain::pause::Pause;
@@ -41,49 +42,32 @@ impl Tabular for Status {
     }
 
     fn write_csv(&self, out: &mut dyn Write) -> io::Result<()> {
-        let columns: &[Column<'_, Line<'_>>] = &[
-            ("list", |line| line.either(|list, _| Cell::text(list), |_| Cell::text("paused"))),
-            ("id", |line| line.entry(|row| Some(&row.id))),
-            ("name", |line| line.entry(|row| row.name.as_ref())),
-            ("resource", |line| line.entry(|row| Some(row.resource))),
+        let columns: &[Column<'_, Line<(&str, &Entry), &Pause>>] = &[
+            ("list", |line| line.either(|(list, _)| Cell::text(list), |_| Cell::text("paused"))),
+            ("id", |line| line.row(|(_, row)| Some(&row.id))),
+            ("name", |line| line.row(|(_, row)| row.name.as_ref())),
+            ("resource", |line| line.row(|(_, row)| Some(row.resource))),
             ("account", |line| {
-                line.either(|_, row| Cell::text(&row.account), |it| Cell::maybe(it.area.account.as_ref()))
+                line.either(|(_, row)| Cell::text(&row.account), |it| Cell::maybe(it.area.account.as_ref()))
             }),
-            ("region", |line| line.either(|_, row| Cell::text(&row.region), |it| Cell::maybe(it.area.region.as_ref()))),
-            ("at", |line| line.either(|_, row| Cell::text(row.at), |it| Cell::text(it.at))),
-            ("what", |line| line.either(|_, row| Cell::text(&row.what), |it| Cell::text(it.hold().detail))),
-            ("rule", |line| line.entry(|row| row.rule.as_ref())),
-            ("team", |line| line.entry(|row| row.team.as_ref())),
-            ("owner", |line| line.entry(|row| row.owner.as_ref())),
+            ("region", |line| {
+                line.either(|(_, row)| Cell::text(&row.region), |it| Cell::maybe(it.area.region.as_ref()))
+            }),
+            ("at", |line| line.either(|(_, row)| Cell::text(row.at), |it| Cell::text(it.at))),
+            ("what", |line| line.either(|(_, row)| Cell::text(&row.what), |it| Cell::text(it.hold().detail))),
+            ("rule", |line| line.row(|(_, row)| row.rule.as_ref())),
+            ("team", |line| line.row(|(_, row)| row.team.as_ref())),
+            ("owner", |line| line.row(|(_, row)| row.owner.as_ref())),
             ("monthly_saving_usd", |line| {
-                line.either(|_, row| Cell::dollars(row.monthly_saving_usd), |_| Cell::dollars(None))
+                line.either(|(_, row)| Cell::dollars(row.monthly_saving_usd), |_| Cell::dollars(None))
             }),
-            ("to", |line| line.entry(|row| row.told.as_ref()?.to.as_ref())),
-            ("route", |line| line.entry(|row| row.told.as_ref().map(|told| told.route))),
-            ("wake_by", |line| line.entry(|row| row.wake_by)),
+            ("to", |line| line.row(|(_, row)| row.told.as_ref()?.to.as_ref())),
+            ("route", |line| line.row(|(_, row)| row.told.as_ref().map(|told| told.route))),
+            ("wake_by", |line| line.row(|(_, row)| row.wake_by)),
         ];
         let lists = [("due", &self.due), ("open", &self.open), ("stopped", &self.stopped)];
-        let entries = lists.into_iter().flat_map(|(list, all)| all.iter().map(move |entry| Line::Entry(list, entry)));
+        let entries = lists.into_iter().flat_map(|(list, all)| all.iter().map(move |entry| Line::Row((list, entry))));
         csv::write(out, columns, &Vec::from_iter(self.pauses.iter().map(Line::Pause).chain(entries)))
-    }
-}
-
-/// Of the CSV.
-enum Line<'a> {
-    Pause(&'a Pause),
-    Entry(&'a str, &'a Entry),
-}
-
-impl<'a> Line<'a> {
-    fn either(&self, of_entry: impl Fn(&str, &'a Entry) -> Cell, of_pause: impl Fn(&Pause) -> Cell) -> Cell {
-        match self {
-            Self::Entry(list, entry) => of_entry(list, entry),
-            Self::Pause(pause) => of_pause(pause),
-        }
-    }
-
-    fn entry<T: ToString>(&self, field: impl Fn(&'a Entry) -> Option<T>) -> Cell {
-        self.either(|_, entry| Cell::maybe(field(entry)), |_| Cell::maybe(None::<T>))
     }
 }
 

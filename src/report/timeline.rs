@@ -3,7 +3,8 @@
 use std::io::{self, Write};
 
 use super::labels::resource_name;
-use super::sheet::{Cell, Column, Figure, Sheet, Table, Tabular, Tone, csv};
+use super::sheet::csv::{self, Line};
+use super::sheet::{Cell, Column, Figure, Sheet, Table, Tabular, Tone};
 use crate::domain::format::count;
 use crate::domain::pause::Switched;
 use crate::domain::time::Time;
@@ -36,58 +37,36 @@ impl Tabular for Timeline {
     }
 
     fn write_csv(&self, out: &mut dyn Write) -> io::Result<()> {
-        let columns: &[Column<'_, Line<'_>>] = &[
-            ("at", |line| Cell::text(line.at())),
+        let columns: &[Column<'_, Line<&Entry, &Switched>>] = &[
+            ("at", |line| Cell::text(at(line))),
             ("event", |line| line.either(|row| Cell::text(row.event), |it| Cell::text(verb(it)))),
-            ("id", |line| line.event(|row| Some(&row.id))),
-            ("name", |line| line.event(|row| row.name.as_ref())),
-            ("resource", |line| line.event(|row| Some(row.resource))),
+            ("id", |line| line.row(|row| Some(&row.id))),
+            ("name", |line| line.row(|row| row.name.as_ref())),
+            ("resource", |line| line.row(|row| Some(row.resource))),
             ("account", |line| {
                 line.either(|row| Cell::text(&row.account), |it| Cell::maybe(it.pause.area.account.as_ref()))
             }),
             ("region", |line| {
                 line.either(|row| Cell::text(&row.region), |it| Cell::maybe(it.pause.area.region.as_ref()))
             }),
-            ("team", |line| line.event(|row| row.team.as_ref())),
-            ("owner", |line| line.event(|row| row.owner.as_ref())),
-            ("rule", |line| line.event(|row| row.rule.as_ref())),
-            ("action", |line| line.event(|row| row.action.as_ref())),
+            ("team", |line| line.row(|row| row.team.as_ref())),
+            ("owner", |line| line.row(|row| row.owner.as_ref())),
+            ("rule", |line| line.row(|row| row.rule.as_ref())),
+            ("action", |line| line.row(|row| row.action.as_ref())),
             ("text", |line| line.either(|row| Cell::text(&row.text), in_words)),
             ("by", |line| line.either(|row| Cell::text(&row.by), |it| Cell::text(&it.pause.by))),
-            ("to", |line| line.event(|row| row.to.as_ref())),
-            ("route", |line| line.event(|row| row.route)),
-            ("run_id", |line| line.event(|row| row.run_id.as_ref())),
+            ("to", |line| line.row(|row| row.to.as_ref())),
+            ("route", |line| line.row(|row| row.route)),
+            ("run_id", |line| line.row(|row| row.run_id.as_ref())),
         ];
-        let mut lines = Vec::from_iter(self.pauses.iter().map(Line::Pause).chain(self.events.iter().map(Line::Event)));
-        lines.sort_by_key(Line::at);
+        let mut lines = Vec::from_iter(self.pauses.iter().map(Line::Pause).chain(self.events.iter().map(Line::Row)));
+        lines.sort_by_key(at);
         csv::write(out, columns, &lines)
     }
 }
 
-/// Of the CSV.
-enum Line<'a> {
-    Pause(&'a Switched),
-    Event(&'a Entry),
-}
-
-impl<'a> Line<'a> {
-    fn at(&self) -> Time {
-        match self {
-            Self::Event(entry) => entry.at,
-            Self::Pause(switched) => switched.pause.at,
-        }
-    }
-
-    fn either(&self, of_event: impl Fn(&'a Entry) -> Cell, of_pause: impl Fn(&Switched) -> Cell) -> Cell {
-        match self {
-            Self::Event(entry) => of_event(entry),
-            Self::Pause(switched) => of_pause(switched),
-        }
-    }
-
-    fn event<T: ToString>(&self, field: impl Fn(&'a Entry) -> Option<T>) -> Cell {
-        self.either(|entry| Cell::maybe(field(entry)), |_| Cell::maybe(None::<T>))
-    }
+fn at(line: &Line<&Entry, &Switched>) -> Time {
+    line.either(|row| row.at, |it| it.pause.at)
 }
 
 fn verb(switched: &Switched) -> &'static str {

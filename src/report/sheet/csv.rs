@@ -9,6 +9,27 @@ use crate::domain::format::printable;
 /// What a spreadsheet takes for the start of a formula. East Asian editions accept the wide forms too.
 const FORMULA_MARKS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
+/// A record of a file that lists pauses among its rows.
+#[derive(Clone, Copy)]
+pub enum Line<Row, Pause> {
+    Row(Row),
+    Pause(Pause),
+}
+
+impl<Row, Pause> Line<Row, Pause> {
+    pub fn either<T>(self, of_row: impl Fn(Row) -> T, of_pause: impl Fn(Pause) -> T) -> T {
+        match self {
+            Self::Row(row) => of_row(row),
+            Self::Pause(pause) => of_pause(pause),
+        }
+    }
+
+    /// A field that a pause lacks.
+    pub fn row<T: ToString>(self, field: impl Fn(Row) -> Option<T>) -> Cell {
+        Cell::maybe(self.either(field, |_| None))
+    }
+}
+
 /// An unknown value is an empty field.
 pub fn write<T>(out: &mut dyn Write, columns: &[Column<'_, T>], rows: &[T]) -> io::Result<()> {
     write_streamed::<T, _>(out, columns, || rows.iter())
