@@ -47,7 +47,7 @@ impl OffHours {
     ///
     /// Only this one night is waited out, since a daily sweep may never fall in an owner's hours.
     pub fn next_night(&self) -> Option<Window> {
-        let (zone, week) = (Zone::parse(&self.timezone).ok()?, Week::parse(&self.hours, &Week::default()).ok()?);
+        let (zone, week) = (Zone::parse(&self.timezone).ok()?, Week::from_stored(&self.hours)?);
         let hours = WorkingHours { zone, week, holidays: Holidays::default() };
         let mut shifts = hours.shifts(self.hours_begin_at);
         Some(Window { start: shifts.next()?.end, end: shifts.next()?.start - WAKE_LEAD })

@@ -124,9 +124,7 @@ impl ButtonValue {
 
     fn owners(&self) -> Option<Box<Owners>> {
         let (zone, hours) = self.hours.as_ref()?;
-        let weeks =
-            hours.split(';').map(|part| Week::parse(part, &Week::default()).ok()).collect::<Option<Vec<_>>>()?;
-        Some(Box::new(Owners { zone: Zone::parse(zone).ok(), week: Week::union(weeks).ok()?, ..Owners::default() }))
+        Some(Box::new(Owners { zone: Zone::parse(zone).ok(), week: Week::from_stored(hours)?, ..Owners::default() }))
     }
 }
 

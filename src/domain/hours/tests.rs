@@ -170,3 +170,13 @@ proptest! {
         prop_assert!(hours.contains(end - Span::seconds(1)));
     }
 }
+
+#[test]
+fn stored_hours_read_back_though_they_are_too_long_to_type() {
+    let days = (0..).zip(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]);
+    let day = |(minute, day): (u32, _)| format!("{day} 06:0{minute}-07:00 09:00-11:00 13:00-15:00 17:00-19:00");
+    let week = Week::union(days.map(day).map(|text| Week::parse(&text, &Week::default()).unwrap())).unwrap();
+
+    assert!(Week::parse(&week.to_string(), &week).is_err());
+    assert_eq!(Week::from_stored(&week.to_string()), Some(week));
+}

@@ -50,6 +50,12 @@ impl Week {
         Self::union([week])
     }
 
+    /// As `Display` wrote them, which can be longer than anyone may type.
+    pub fn from_stored(text: &str) -> Option<Self> {
+        let weeks = text.split(';').map(|part| Self::parse(part, &Self::default()).ok());
+        Self::union(weeks.collect::<Option<Vec<_>>>()?).ok()
+    }
+
     pub fn union(weeks: impl IntoIterator<Item = Self>) -> Result<Self, String> {
         let mut days: [Vec<Range>; 7] = Default::default();
         weeks.into_iter().for_each(|week| days.iter_mut().zip(week.0).for_each(|(all, own)| all.extend(own)));
