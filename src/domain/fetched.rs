@@ -97,6 +97,13 @@ impl<T> Fetched<T> {
     }
 }
 
+impl<T> Fetched<Vec<T>> {
+    /// Empty unless it is known.
+    pub fn items(&self) -> &[T] {
+        self.known().map_or(&[], Vec::as_slice)
+    }
+}
+
 impl<T> From<Result<T, Fault>> for Fetched<T> {
     fn from(result: Result<T, Fault>) -> Self {
         result.map_or_else(|fault| Self::Failed(fault.message), Self::Known)

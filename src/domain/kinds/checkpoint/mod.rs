@@ -71,6 +71,6 @@ pub const DEFINITION: Definition = Definition {
 
 impl Estate {
     pub fn trees(&self) -> &[Tree] {
-        self.trees.known().map_or(&[], Vec::as_slice)
+        self.trees.items()
     }
 }

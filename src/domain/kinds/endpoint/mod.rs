@@ -84,7 +84,7 @@ pub const DEFINITION: Definition = Definition {
 
 impl Estate {
     pub fn endpoints(&self) -> &[Endpoint] {
-        self.endpoints.known().map_or(&[], Vec::as_slice)
+        self.endpoints.items()
     }
 }
 

@@ -93,7 +93,7 @@ impl Group {
     }
 
     pub fn instances(&self) -> &[Instance] {
-        self.instances.known().map_or(&[], Vec::as_slice)
+        self.instances.items()
     }
 
     pub fn instance(&self, id: &str) -> Option<&Instance> {
@@ -102,7 +102,7 @@ impl Group {
 
     /// The members that bill.
     pub fn running(&self) -> impl Iterator<Item = &Instance> + Clone {
-        self.instances().iter().filter(|instance| matches!(instance.state, State::Pending | State::Running))
+        self.instances().iter().filter(|instance| instance.is_billed())
     }
 
     /// The latest start of a member that runs.

@@ -76,7 +76,7 @@ pub const DEFINITION: Definition = Definition {
 
 impl Estate {
     pub fn groups(&self) -> &[Group] {
-        self.groups.known().map_or(&[], Vec::as_slice)
+        self.groups.items()
     }
 }
 

@@ -265,6 +265,10 @@ impl Instance {
         }
     }
 
+    pub fn is_billed(&self) -> bool {
+        matches!(self.state, State::Pending | State::Running)
+    }
+
     pub fn is_running(&self) -> bool {
         self.state == State::Running
     }

@@ -32,7 +32,7 @@ pub mod wake;
 
 use std::mem::take;
 
-use self::data::{Instance, State};
+use self::data::Instance;
 pub use self::idle::is_quiet;
 pub use self::oversized::QUIET_FIRST;
 use self::peers::Clusters;
@@ -107,7 +107,7 @@ pub const DEFINITION: Definition = Definition {
 
 impl Estate {
     pub fn instances(&self) -> &[Instance] {
-        self.instances.known().map_or(&[], Vec::as_slice)
+        self.instances.items()
     }
 
     pub fn instances_and_members(&self) -> impl Iterator<Item = &Instance> {
@@ -152,7 +152,7 @@ fn fits(rule: &Rule, instance: &Instance) -> bool {
 }
 
 pub fn subject<'a>(facts: Facts<'_>, instance: &'a Instance) -> Subject<'a> {
-    let in_service = matches!(instance.state, State::Pending | State::Running);
+    let in_service = instance.is_billed();
     Subject {
         target: Target::new(Kind::Instance, &instance.id),
         name: instance.tags.name(),
@@ -230,9 +230,14 @@ pub fn add_guards(
 
 /// For any machine whose GPUs are shown idle: whether its host is too, and when either last worked.
 pub fn add_host_guards(machine: &Instance, rule: &Rule, now: Time, assessment: &mut Assessment) {
-    assessment.worked_until = idle::worked_until(machine, rule.floor).max(busy::worked_until(machine, &rule.host));
+    assessment.worked_until = worked_until(machine, rule);
     assessment.draw = bill::draw_since(machine, now - rule.window);
     let host = busy::check(machine, &rule.host, rule.window, now);
     assessment.evidence["host"] = host.evidence;
     assessment.guards.extend(host.holds);
+}
+
+/// When its accelerators or its host last worked.
+pub fn worked_until(machine: &Instance, rule: &Rule) -> Option<Time> {
+    idle::worked_until(machine, rule.floor).max(busy::worked_until(machine, &rule.host))
 }

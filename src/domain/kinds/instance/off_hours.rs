@@ -4,7 +4,7 @@ use super::data::Instance;
 use super::peers::Clusters;
 use super::scheduled_job;
 use super::signals::Signal;
-use super::{accelerators, bill, busy, guards, idle};
+use super::{accelerators, bill, guards, idle, worked_until};
 use crate::domain::hours::WorkingHours;
 use crate::domain::kind::Kind;
 use crate::domain::kinds::judge::{Assessment, Facts, Judged, Nightly};
@@ -65,10 +65,8 @@ pub fn unused_wakes(facts: Facts<'_>, target: &Target, rule: &Rule, own: &[&Inst
         let sources = accelerators::readings(machine, Signal::Utilization);
         expected == 0 || sources.iter().any(|readings| readings.cover(expected, day, facts.now).is_ok())
     };
-    let has_worked = |machine: &&Instance| {
-        let until = idle::worked_until(machine, rule.floor).max(busy::worked_until(machine, &rule.host));
-        until > Some(started_at.max(machine.launched_at) + BOOT)
-    };
+    let has_worked =
+        |machine: &&Instance| worked_until(machine, rule) > Some(started_at.max(machine.launched_at) + BOOT);
     let is_unused = || {
         facts.now - started_at <= rule.lookback()
             && own.iter().all(was_watched)

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::data::{Instance, State};
+use super::data::Instance;
 use super::{busy, idle};
 use crate::domain::finding::{Hold, HoldCode};
 use crate::domain::policy::Rule;
@@ -22,9 +22,7 @@ pub struct Clusters<'a> {
 impl<'a> Clusters<'a> {
     pub fn of(instances: impl IntoIterator<Item = &'a Instance>) -> Self {
         let mut members: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for instance in
-            instances.into_iter().filter(|instance| matches!(instance.state, State::Pending | State::Running))
-        {
+        for instance in instances.into_iter().filter(|instance| instance.is_billed()) {
             instance.clusters().for_each(|cluster| members.entry(cluster).or_default().push(instance));
         }
         Self { members, busy: RefCell::default() }

@@ -40,7 +40,7 @@ impl Recorded for Instance {
             judged_series: series(|signal| signal == Signal::Utilization),
             all_series: series(Signal::shows_idleness),
             latest_start: Some(self.launched_at),
-            is_up: matches!(self.state, State::Pending | State::Running),
+            is_up: self.is_billed(),
         }
     }
 
@@ -53,9 +53,7 @@ impl Recorded for Instance {
     }
 
     fn index(&self, rule: &Rule, indexer: &mut Indexer) {
-        idle::index(self, rule.floor, indexer);
-        accelerators::index(self, indexer);
-        busy::index(self, &rule.host, indexer);
+        index_machine(self, rule, indexer);
         guards::index_local_disk(self, indexer);
     }
 
@@ -64,6 +62,13 @@ impl Recorded for Instance {
             instances.push(as_of(self, view));
         }
     }
+}
+
+/// What every machine is judged by: its accelerators and its host.
+pub fn index_machine(machine: &Instance, rule: &Rule, indexer: &mut Indexer) {
+    idle::index(machine, rule.floor, indexer);
+    accelerators::index(machine, indexer);
+    busy::index(machine, &rule.host, indexer);
 }
 
 pub fn as_of(full: &Instance, view: AsOfView) -> Instance {

@@ -17,9 +17,7 @@ impl Live for BTreeMap<&String, &Instance> {
         let Some(now) = self.get(&saving.target.id) else { return Standing::Gone };
         match &saving.state_after {
             StateAfterAction::Resized { to } if now.instance_type != *to => Standing::Back(None),
-            StateAfterAction::Resized { .. } if matches!(now.state, State::Pending | State::Running) => {
-                Standing::Stands
-            }
+            StateAfterAction::Resized { .. } if now.is_billed() => Standing::Stands,
             // A start that fell back moves the launch time, and ran nothing.
             StateAfterAction::Stopped { .. } if now.state == State::Stopped && fell_back(now) => Standing::Stands,
             StateAfterAction::Stopped { launched_at } if now.launched_at != *launched_at => {

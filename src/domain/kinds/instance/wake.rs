@@ -10,7 +10,7 @@ use super::start::{START, fell_back, is_for_capacity, refusal};
 use crate::domain::catalog;
 use crate::domain::format::either;
 use crate::domain::kinds::OperationSpec;
-use crate::domain::kinds::operation::{Effects, Leaves, Saves, Steps, Urgency};
+use crate::domain::kinds::operation::{self, Effects, Leaves, Saves, Steps, Urgency};
 use crate::domain::progress::Journal;
 use crate::domain::series::Window;
 use crate::domain::tags::TimeTag;
@@ -66,12 +66,7 @@ impl Steps for Wake {
                 let for_capacity = instance.setup.stop_reason.as_deref().is_some_and(is_for_capacity);
                 Next::Note(if for_capacity { FELL_BACK_FOR_CAPACITY } else { FELL_BACK }.to_owned())
             }
-            _ if matches!(instance.tags.stop_at(), Some(TimeTag::At(at)) if self.launched_at < at && at <= now) => {
-                Next::abandoned("its owner's shutdown timer has run out since, so it stays off", false)
-            }
-            _ if self.next_night.is_some_and(|night| (night.start..night.end).contains(&now)) => {
-                Next::Later("its owner's hours are over, so it is started before their next".to_owned())
-            }
+            _ if let Some(next) = self.instead(instance.tags.stop_at(), now) => next,
             _ => match journal.refusal(START).filter(|_| journal.is_by(START, run_id)) {
                 Some(fault) if is_for_capacity(&fault.code) => {
                     Next::Stuck(refusal(fault, &instance.instance_type) + &other_types())
@@ -105,6 +100,20 @@ impl Steps for Wake {
 }
 
 impl Wake {
+    /// What happens in place of a start that is no longer wanted. `timer` is its owner's shutdown timer.
+    pub fn instead<C>(&self, timer: Option<TimeTag>, now: Time) -> Option<operation::Next<C>> {
+        if matches!(timer, Some(TimeTag::At(at)) if self.launched_at < at && at <= now) {
+            return Some(operation::Next::abandoned(
+                "its owner's shutdown timer has run out since, so it stays off",
+                false,
+            ));
+        }
+        let is_night = self.next_night.is_some_and(|night| (night.start..night.end).contains(&now));
+        is_night.then(|| {
+            operation::Next::Later("its owner's hours are over, so it is started before their next".to_owned())
+        })
+    }
+
     /// Whether its owner is to be told of other types.
     pub fn lacks_capacity(journal: &Journal) -> bool {
         journal.has(FELL_BACK_FOR_CAPACITY) || journal.refusal(START).is_some_and(|fault| is_for_capacity(&fault.code))

@@ -66,7 +66,7 @@ pub const DEFINITION: Definition = Definition {
 
 impl Estate {
     pub fn notebooks(&self) -> &[Notebook] {
-        self.notebooks.known().map_or(&[], Vec::as_slice)
+        self.notebooks.items()
     }
 }
 

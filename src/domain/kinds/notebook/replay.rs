@@ -6,7 +6,7 @@ use crate::domain::fetched::Fetched;
 use crate::domain::kind::Kind;
 use crate::domain::kinds::estate::Estate;
 use crate::domain::kinds::instance::replay::{self, as_of};
-use crate::domain::kinds::instance::{accelerators, busy, idle, signals::Signal};
+use crate::domain::kinds::instance::signals::Signal;
 use crate::domain::kinds::replay::{AsOfView, Indexer, Outline, Recorded, Replay, sign};
 use crate::domain::policy::Rule;
 use crate::domain::prices::Tariff;
@@ -34,9 +34,7 @@ impl Recorded for Notebook {
     }
 
     fn index(&self, rule: &Rule, indexer: &mut Indexer) {
-        idle::index(&self.machine, rule.floor, indexer);
-        accelerators::index(&self.machine, indexer);
-        busy::index(&self.machine, &rule.host, indexer);
+        replay::index_machine(&self.machine, rule, indexer);
         let disks = self.machine.signals(Signal::LocalDiskUsedBytes).filter_map(|metric| metric.values.known());
         disks.for_each(|series| indexer.follow(series, sign));
     }

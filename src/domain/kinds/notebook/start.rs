@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 use super::data::{Notebook, Status};
 use super::operation::{Call, Next, Seen, Situation};
 use crate::domain::kinds::OperationSpec;
+use crate::domain::kinds::instance::wake::Wake;
 use crate::domain::kinds::operation::{Effects, Leaves, Saves, Steps, Urgency};
 use crate::domain::progress::{Journal, SETTLING};
 use crate::domain::series::Window;
-use crate::domain::tags::{TimeTag, stopped_at};
+use crate::domain::tags::stopped_at;
 use crate::domain::time::{Span, Time, WEEK};
 
 const START: &str = "start";
@@ -95,13 +96,8 @@ impl Steps for StartNotebook {
 impl StartNotebook {
     fn start(&self, notebook: &Notebook, Situation { id, now, .. }: Situation<'_>) -> Next {
         let timer = notebook.tags.known().and_then(|tags| tags.stop_at()).filter(|_| self.is_wake);
-        if matches!(timer, Some(TimeTag::At(at)) if self.launched_at < at && at <= now) {
-            Next::abandoned("its owner's shutdown timer has run out since, so it stays off", false)
-        } else if self.next_night.is_some_and(|night| (night.start..night.end).contains(&now)) {
-            Next::Later("its owner's hours are over, so it is started before their next".to_owned())
-        } else {
-            Next::Restore(START.to_owned(), Call::Start { name: id.to_owned() })
-        }
+        let instead = Wake { launched_at: self.launched_at, next_night: self.next_night }.instead(timer, now);
+        instead.unwrap_or_else(|| Next::Restore(START.to_owned(), Call::Start { name: id.to_owned() }))
     }
 }
 

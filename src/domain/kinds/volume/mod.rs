@@ -69,7 +69,7 @@ pub const DEFINITION: Definition = Definition {
 
 impl Estate {
     pub fn volumes(&self) -> &[Volume] {
-        self.volumes.known().map_or(&[], Vec::as_slice)
+        self.volumes.items()
     }
 }
 

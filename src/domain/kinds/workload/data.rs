@@ -105,7 +105,7 @@ pub struct Node {
 
 impl Cluster {
     pub fn workloads(&self) -> &[Workload] {
-        self.workloads.known().map_or(&[], Vec::as_slice)
+        self.workloads.items()
     }
 }
 

@@ -7,7 +7,7 @@ use super::idle;
 use super::types::{DAEMON_SET, POD};
 use crate::domain::finding::{Hold, HoldCode, Loss};
 use crate::domain::format::sample;
-use crate::domain::kinds::instance::{busy, guards, idle as machine_idle};
+use crate::domain::kinds::instance::{busy, guards, worked_until};
 use crate::domain::kinds::judge::{Assessment, Facts, Subject, protections};
 use crate::domain::policy::Rule;
 use crate::domain::time::Time;
@@ -74,9 +74,7 @@ pub fn add<'a>(
                 holds.push(Hold { detail: format!("on its pod {}, {}", pod.name(), hold.detail), ..hold });
             }
         }
-        let worked_until =
-            machine_idle::worked_until(&pod.machine, rule.floor).max(busy::worked_until(&pod.machine, &rule.host));
-        assessment.worked_until = assessment.worked_until.max(worked_until);
+        assessment.worked_until = assessment.worked_until.max(worked_until(&pod.machine, rule));
     }
     holds.extend(busy_peer(peers, rule, now));
     holds.extend(match (&workload.switch, &workload.reverted_by) {

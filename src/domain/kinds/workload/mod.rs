@@ -81,7 +81,7 @@ pub const DEFINITION: Definition = Definition {
 
 impl Estate {
     pub fn clusters(&self) -> &[Cluster] {
-        self.clusters.known().map_or(&[], Vec::as_slice)
+        self.clusters.items()
     }
 
     pub fn workloads(&self) -> impl Iterator<Item = &Workload> {

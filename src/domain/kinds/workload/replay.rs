@@ -6,8 +6,8 @@ use crate::domain::chart::{Chart, Charted};
 use crate::domain::fetched::Fetched;
 use crate::domain::kind::Kind;
 use crate::domain::kinds::estate::Estate;
+use crate::domain::kinds::instance::chart;
 use crate::domain::kinds::instance::replay::{self, as_of};
-use crate::domain::kinds::instance::{accelerators, busy, chart, idle};
 use crate::domain::kinds::replay::{AsOfView, Indexer, Outline, Recorded, Replay};
 use crate::domain::policy::Rule;
 use crate::domain::prices::Tariff;
@@ -52,11 +52,7 @@ impl Recorded for Workload {
     }
 
     fn index(&self, rule: &Rule, indexer: &mut Indexer) {
-        for Pod { machine, .. } in self.running() {
-            idle::index(machine, rule.floor, indexer);
-            accelerators::index(machine, indexer);
-            busy::index(machine, &rule.host, indexer);
-        }
+        self.running().for_each(|pod| replay::index_machine(&pod.machine, rule, indexer));
     }
 
     fn add_to(&self, estate: &mut Estate, view: AsOfView) {
