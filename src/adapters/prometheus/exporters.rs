@@ -1,5 +1,6 @@
 //! The names and labels under which each exporter publishes.
 
+use super::api::Row;
 use crate::domain::kinds::instance::signals::{Signal, Source};
 use crate::engine::observe::instance::hosts::Machine;
 
@@ -90,6 +91,23 @@ impl Exporter {
     /// Each of its signals once, with the first name that gives it.
     pub fn signals(&self) -> impl Iterator<Item = (Signal, &'static str)> {
         self.metrics.chunk_by(|a, b| a.0 == b.0).flat_map(<[_]>::first).map(|(signal, name, _)| (*signal, *name))
+    }
+
+    /// Those that tell its devices apart, and show which are shared.
+    pub fn labels(&self) -> impl Iterator<Item = &'static str> {
+        let number = match self.numbering {
+            Numbering::Label(label) | Numbering::Cores(label) => Some(label),
+            Numbering::ValueOf(_) => None,
+        };
+        [self.key].into_iter().chain(number).chain(self.sharing_labels.iter().copied())
+    }
+
+    /// A device's number, if this row of `metric` gives it.
+    pub fn number_in(&self, metric: &str, Row { labels, values }: &Row) -> Option<String> {
+        match self.numbering {
+            Numbering::Label(label) | Numbering::Cores(label) => labels.get(label).cloned(),
+            Numbering::ValueOf(own) => values.first().filter(|_| own == metric).map(|(_, number)| number.0.to_string()),
+        }
     }
 
     pub fn core_label(&self) -> Option<&'static str> {

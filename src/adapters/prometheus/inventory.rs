@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::api::{Api, Labels, Row, Times};
-use super::exporters::{EXPORTERS, Exporter, Numbering, Sharing, device_of_core};
+use super::exporters::{EXPORTERS, Exporter, Sharing, device_of_core};
 use super::owners::{self, Clusters, Owner, POD_LABELS};
 use super::selection::Selection;
 use crate::domain::fetched::Fault;
@@ -82,18 +82,12 @@ impl Search<'_> {
 
     async fn sightings(&self, position: usize, keys: Option<&[&str]>, has_pods: bool) -> Result<Vec<Sighting>, Fault> {
         let exporter = &EXPORTERS[position];
-        let (number_label, number_metric) = match exporter.numbering {
-            Numbering::Label(label) | Numbering::Cores(label) => (Some(label), None),
-            Numbering::ValueOf(metric) => (None, Some(metric)),
-        };
-        let own = [exporter.key].into_iter().chain(number_label).chain(exporter.sharing_labels.iter().copied());
-        let by = owners::host_labels(self.api.dialect, has_pods).into_iter().chain(own.map(str::to_owned));
+        let by =
+            owners::host_labels(self.api.dialect, has_pods).into_iter().chain(exporter.labels().map(str::to_owned));
         let (by, mut all) = (Vec::from_iter(BTreeSet::from_iter(by)).join(","), Vec::new());
         for (name, is_believed) in exporter.listed_by {
-            let mut take = |Row { labels, values }: Row| {
-                let value =
-                    values.first().filter(|_| number_metric == Some(name)).map(|(_, number)| number.0.to_string());
-                let number = value.or_else(|| labels.get(number_label?).cloned());
+            let mut take = |row: Row| {
+                let (number, labels) = (exporter.number_in(name, &row), row.labels);
                 all.push(Sighting { exporter: position, labels, number, is_believed: *is_believed, has_pods });
             };
             self.highest(name, &by, exporter.key, keys, &mut take).await?;

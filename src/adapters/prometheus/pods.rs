@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use async_trait::async_trait;
 
 use super::api::{Api, Labels, Number, Row, Times};
-use super::exporters::{EXPORTERS, Exporter, Numbering, SLICE, device_of_core};
+use super::exporters::{EXPORTERS, Exporter, SLICE, device_of_core};
 use super::owners::{self, Placed};
 use super::readings::{over_time, spoil};
 use super::selection::Selection;
@@ -117,20 +117,13 @@ impl PrometheusPods<'_> {
             .flat_map(|it| it.holders().map(move |(pod, share)| ((it.address.namespace.as_str(), pod.name()), share)));
         let nodes_of_pods = BTreeMap::from_iter(pods.filter_map(|(pod, share)| Some((pod, node_named(&share.node)?))));
 
-        let (number_label, number_metric) = match exporter.numbering {
-            Numbering::Label(label) | Numbering::Cores(label) => (Some(label), None),
-            Numbering::ValueOf(metric) => (None, Some(metric)),
-        };
-        let own = [exporter.key]
-            .into_iter()
-            .chain(number_label)
-            .chain(exporter.sharing_labels.iter().copied())
-            .chain(NAMESPACE_LABELS);
+        let own = exporter.labels().chain(NAMESPACE_LABELS);
         let by =
             BTreeSet::from_iter(owners::host_labels(self.0.dialect, true).into_iter().chain(own.map(str::to_owned)));
         let (by, mut cards) = (Vec::from_iter(by).join(","), BTreeMap::<_, Card>::new());
         for (name, is_believed) in exporter.listed_by {
-            let mut take = |Row { labels, values }: Row| {
+            let mut take = |row: Row| {
+                let (number, labels) = (exporter.number_in(name, &row), row.labels);
                 let holder = first_of(&labels, NAMESPACE_LABELS).zip(first_of(&labels, POD_LABELS));
                 let node = match owners::on_node(&labels, &node_named) {
                     Placed::On(node) => Some(node),
@@ -139,9 +132,7 @@ impl PrometheusPods<'_> {
                 };
                 let Some(place) = node.zip(labels.get(exporter.key).cloned()) else { return };
                 let card = cards.entry(place).or_default();
-                let value =
-                    values.first().filter(|_| number_metric == Some(name)).map(|(_, number)| number.0.to_string());
-                card.numbers.extend(value.or_else(|| labels.get(number_label?).cloned()));
+                card.numbers.extend(number);
                 // Only a pod that requests a GPU counts, which the exporter's own does not.
                 if let Some((namespace, pod)) = holder.filter(|pod| nodes_of_pods.contains_key(pod)) {
                     card.pods
