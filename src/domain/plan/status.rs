@@ -20,19 +20,15 @@ pub struct TagChange {
     pub set: Option<Tags>,
 }
 
-/// The same from sweep to sweep, so that the tag is written once.
-pub fn text(rule: &Rule, due_at: Option<Time>) -> String {
-    text_with(rule, due_at, "will", "")
-}
-
-/// The same for a warning or a notice, which can have more to say about its own resource.
+/// A warning or a notice can have more to say about its own resource than its rule does.
 pub fn warning_text(judged: &Judged<'_>, due_at: Option<Time>) -> String {
     let remark = unprotected_production(&judged.finding).map_or("", |_| " - production is no longer protected");
     let doubt = if judged.finding.is_likely_idle() { "likely " } else { "" };
-    legal_value(&format!("{doubt}{}", text_with(judged.rule, due_at, judged.finding.will_or_may(), remark)))
+    legal_value(&format!("{doubt}{}", text(judged.rule, due_at, judged.finding.will_or_may(), remark)))
 }
 
-fn text_with(rule: &Rule, due_at: Option<Time>, will: &str, remark: &str) -> String {
+/// The same from sweep to sweep, so that the tag is written once.
+fn text(rule: &Rule, due_at: Option<Time>, will: &str, remark: &str) -> String {
     let found = match rule.when {
         Condition::Overdue => "past its shutdown timer".to_owned(),
         Condition::OffHours if due_at.is_some() => {
@@ -123,7 +119,7 @@ fn change(facts: Facts<'_>, entries: &Entries, items: &mut [Item<'_>]) -> Option
     let warned = warnings
         .max_by_key(|warning| (warning.due_at.is_some(), warning.delivered_at))
         .map(|warning| warning.status.clone());
-    let warned = warned.or_else(|| taggers.first().map(|rule| text(rule, None)));
+    let warned = warned.or_else(|| taggers.first().map(|rule| text(rule, None, "will", "")));
     let Some(status) = warned.or_else(|| lasting_notice(facts, entries, &subject, items)) else {
         let is_outdated = is_outdated(facts, &subject, tags.exact(STATUS)?, items);
         return is_outdated.then_some(TagChange { target: subject.target, set: None });
