@@ -7,6 +7,7 @@
 STACK = gpusweep
 POLICY =
 SET =
+FORCE =
 ARCH = x86_64
 AGENT_ARCH = x86_64
 SEEDS = 1000
@@ -115,11 +116,11 @@ dist: release ## Pack the command, the agent and the function into target/dist, 
 	"$(BIN)/python" infra/tools/dist.py --binaries target/bin --out target/dist
 
 deploy: $(LOCAL_BUILD) lambda $(DEPLOY_AGENT) ## Build, then run gpusweep deploy without asking: POLICY=FILE SET="NAME=VALUE ..."
-	@set -f; $(LOCAL_COMMAND) deploy --yes --stack "$(STACK)" --zip $(ZIP) --policy "$(POLICY)" \
+	@set -f; $(LOCAL_COMMAND) deploy --yes --stack "$(STACK)" --zip $(ZIP) --policy "$(POLICY)" $(if $(FORCE),--force) \
 		$(if $(DEPLOY_AGENT),--agent target/agent/gpusweep-agent.tar.gz) $(if $(SET),--set $(SET))
 
 undeploy: $(LOCAL_BUILD) ## Build, then run gpusweep undeploy
-	@$(LOCAL_COMMAND) undeploy --stack "$(STACK)"
+	@$(LOCAL_COMMAND) undeploy --stack "$(STACK)" $(if $(FORCE),--force)
 
 schema: ## Regenerate policies/policy.schema.json
 	mkdir -p target

@@ -947,6 +947,8 @@ Resources:
   AgentPolicy:
     Type: AWS::IAM::ManagedPolicy
     Condition: HasAgent
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
     Properties:
       Description: Lets an instance download gpusweep-agent, and publish its metrics.
       Roles: !If [HasAgentRoles, !Ref AgentRoles, !Ref AWS::NoValue]

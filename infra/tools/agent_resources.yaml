@@ -1,6 +1,9 @@
 AgentPolicy:
   Type: AWS::IAM::ManagedPolicy
   Condition: HasAgent
+  # A stopped machine needs it to get its saved files back.
+  DeletionPolicy: Retain
+  UpdateReplacePolicy: Retain
   Properties:
     # A new description would replace the policy, which fails wherever people have attached it.
     Description: Lets an instance download gpusweep-agent, and publish its metrics.

@@ -8,10 +8,11 @@ use super::capture::open_capture;
 use super::output::Output;
 use super::{Finished, terminal};
 use crate::domain::diff::{self, Side};
+use crate::domain::format::sample;
 use crate::domain::kinds::could_be_id_of;
 use crate::domain::ledger::Ledger;
 use crate::domain::policy::{Policy, RuleFilter};
-use crate::domain::scope::Scope;
+use crate::domain::scope::{Problem, Scope};
 use crate::engine::offline::{self, Capture};
 use crate::engine::ports::Store;
 use crate::engine::records::ledger;
@@ -67,7 +68,17 @@ pub async fn diff(settings: Settings, args: &Diff) -> Finished {
 /// As a table, of the estate as it is now.
 #[cfg(feature = "aws")]
 pub async fn print(old: Setup, new: Setup) -> Finished {
-    emit(live(old, new).await?, &Output { format: report::Format::Table, out: None })
+    let mut observed = live(old, new).await?;
+    // Members trust the function, and seldom whoever deploys it.
+    let is_closed = |problem: &mut Problem| problem.account.is_some() && problem.region.is_none();
+    let closed = sample(observed.capture.problems.extract_if(.., is_closed).filter_map(|problem| problem.account));
+    if !closed.is_empty() {
+        terminal::complain(
+            "note",
+            &format!("the diff leaves out the accounts that you cannot enter yourself: {closed}"),
+        );
+    }
+    emit(observed, &Output { format: report::Format::Table, out: None })
 }
 
 fn emit(Observed { policies, scopes, capture, ledgers }: Observed, output: &Output) -> Finished {

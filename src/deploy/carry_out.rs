@@ -26,6 +26,9 @@ impl Deployer<'_> {
             Some((stack, extent)) => self.after_winding_down(&stack, extent, force, self.change(plan)).await?,
             None => self.change(plan).await?,
         };
+        if plan.parameters.is_on("Apply") {
+            self.note_pauses(&deployed.stack).await;
+        }
         self.note_all(note_on_members(plan, &deployed.stack)?);
         Ok(deployed)
     }

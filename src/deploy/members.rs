@@ -7,7 +7,7 @@ use super::{Deployer, fit, usage, wait_for};
 use crate::adapters::aws::deployment::{SetDefinition, StackSet, StackSets};
 use crate::domain::format::count;
 use crate::domain::policy::Policy;
-use crate::domain::policy::accounts::Members;
+use crate::domain::policy::accounts::{Accounts, Members};
 use crate::setup::Failure;
 
 const PARAMETER: &str = "MemberStackSet";
@@ -118,15 +118,15 @@ impl Deployer<'_> {
             let fix = "in the management account, run aws cloudformation activate-organizations-access";
             return Err(usage(format!("StackSets has no trusted access to the organization ({fix})")));
         }
-        let (deployed, members) = match api.describe(name).await? {
-            None => (None, Vec::new()),
+        let (deployed, members, units) = match api.describe(name).await? {
+            None => (None, Vec::new(), Vec::new()),
             Some(StackSet { definition, .. }) if !definition.parameters.contains_key("SweeperRoleArn") => {
                 return Err(usage(format!("the StackSet {name} was not made from member.yaml")));
             }
             Some(StackSet { is_service_managed: false, .. }) => {
                 return Err(usage(format!("the StackSet {name} is self-managed")));
             }
-            Some(StackSet { definition, members, .. }) => (Some(definition), members),
+            Some(StackSet { definition, members, units, .. }) => (Some(definition), members, units),
         };
         let (mut additions, beyond) = self.accounts_by_unit(policy, &management).await?;
         let is_swept = |account: &String| additions.values().any(|accounts| accounts.contains(account));
@@ -145,8 +145,8 @@ impl Deployer<'_> {
             self.console.note("the members' role may not act, so actions there fail: give --set Apply=true");
         }
         let deploys_automatically = match &deployed {
-            Some(deployed) if additions.is_empty() => deployed.deploys_automatically,
-            _ => names_whole_units(policy, &self.caller.account),
+            Some(deployed) if additions.keys().all(|unit| units.contains(unit)) => deployed.deploys_automatically,
+            _ => !additions.is_empty() && units.iter().chain(additions.keys()).all(|unit| sweeps_all_of(policy, unit)),
         };
         // The role is global, so a second region would fail to make it again.
         let region = members.first().map_or(&self.region, |member| &member.region).clone();
@@ -196,12 +196,10 @@ impl Deployer<'_> {
 }
 
 /// An automatic deployment goes to every account that joins a unit, whichever accounts were picked from it at first.
-fn names_whole_units(policy: &Policy, own: &str) -> bool {
-    let is_account = |members: &Members| matches!(members, Members::Account(_));
-    let is_another_account = |members: &Members| matches!(members, Members::Account(id) if id != own);
-    !policy.accounts.include.iter().any(is_another_account)
-        && policy.accounts.exclude.iter().all(is_account)
-        && (policy.accounts.include.contains(&Members::Organization) || fit::cluster_accounts(policy, own).is_empty())
+fn sweeps_all_of(policy: &Policy, unit: &str) -> bool {
+    let Accounts { include, exclude, .. } = &policy.accounts;
+    let is_included = include.contains(&Members::Organization) || include.contains(&Members::Unit(unit.to_owned()));
+    is_included && exclude.iter().all(|members| matches!(members, Members::Account(_)))
 }
 
 impl MemberSet {

@@ -17,8 +17,7 @@ impl Deployer<'_> {
             self.delete(&stack).await
         };
         let store = stack.outputs.get("Store");
-        // A stack whose deletion failed was wound down then, and may have no function left.
-        if parameters.is_on("Apply") && store.is_some() && stack.status != "DELETE_FAILED" {
+        if parameters.is_on("Apply") && store.is_some() {
             self.after_winding_down(&stack, Extent::Everywhere, force, delete).await?;
         } else {
             if let Ok(Some(owed)) = self.owed(&stack, Extent::Everywhere).await {
@@ -29,9 +28,13 @@ impl Deployer<'_> {
         }
         let stays = store.map(|store| format!(" The store stays: gpusweep undo ID --state {store} still works."));
         self.console.say(&format!("Deleted.{}", stays.unwrap_or_default()));
+        if let Some(policy) = stack.outputs.get("AgentPolicyArn") {
+            self.console.say(&format!(
+                "The instances' policy {policy} stays, since a machine needs it to get its saved files back."
+            ));
+        }
         if let Some(set) = stack.outputs.get("MemberStackSet") {
-            self.console
-                .say(&format!("The StackSet {set} stays too, since an undo in a member account needs its roles."));
+            self.console.say(&format!("The StackSet {set} stays, since an undo in a member account needs its roles."));
         }
 
         let bucket = self.code_bucket(parameters.get("CodeBucket"));

@@ -1,5 +1,6 @@
 //! Brings back what is owed, before the stack loses the right to do so.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -28,6 +29,7 @@ const PATIENCE: Duration = Duration::from_mins(30);
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// It ends by itself if the command is killed.
 const PAUSE: Span = Span::hours(2);
+const REASON: &str = "the stack is being changed";
 /// A new account runs 10 invocations at once.
 pub const INVOCATIONS_AT_ONCE: usize = 8;
 
@@ -50,6 +52,15 @@ impl Deployer<'_> {
     pub async fn owed(&self, stack: &Stack, extent: Extent) -> Result<Option<String>, Failure> {
         let owed = self.owed_in(&self.store(stack).await?, extent).await?;
         Ok((!owed.is_empty()).then(|| in_words(&owed)))
+    }
+
+    /// A stack that may act does not while it is paused. Whoever may not read the store is told nothing.
+    pub(super) async fn note_pauses(&self, stack: &Stack) {
+        let Ok(store) = self.store(stack).await else { return };
+        let holds = pause::read(&store).await.unwrap_or_default().in_force(WallClock.now());
+        self.note_all(
+            holds.iter().map(Pause::hold).map(|hold| format!("{}. To lift that, {}", hold.detail, hold.lever)),
+        );
     }
 
     /// Sweeps are paused until `then` has ended, so that none stops a machine in between.
@@ -127,7 +138,7 @@ impl Deployer<'_> {
                     vec![scope.problem(Some(&sample(targets.iter().map(|target| &target.id))), why)]
                 });
                 failed.extend((!errors.is_empty()).then(|| scope.clone()));
-                problems.extend(errors.iter().map(Problem::to_string));
+                problems.extend(BTreeSet::from_iter(errors.iter().map(Problem::to_string)));
             }
         }
     }
@@ -137,14 +148,13 @@ fn in_words(owed: &Owed) -> String {
     sample(owed.iter().flat_map(|(_, targets)| targets).map(|target| &target.id))
 }
 
-/// Gives the pause, unless there was one already.
+/// Gives the pause, unless someone else's covers everything already. One that a killed command left is taken over.
 async fn pause_everything(store: &dyn Store) -> Result<Option<Pause>, Failure> {
     let (now, by) = (WallClock.now(), user().unwrap_or_else(|| "someone".to_owned()));
-    let reason = Some("the stack is being changed".to_owned());
-    let own = Pause { reason, until: Some(now + PAUSE), ..Pause::new(Area::default(), now, &by) };
-    let (_, is_new) = pause::change(store, |switch| {
-        switch.in_force(now).iter().all(|other| other.area != own.area) && switch.pause(&own)
-    })
-    .await?;
-    Ok(is_new.then_some(own))
+    let own =
+        Pause { reason: Some(REASON.to_owned()), until: Some(now + PAUSE), ..Pause::new(Area::default(), now, &by) };
+    let is_anothers = |other: &Pause| other.area == own.area && other.reason != own.reason;
+    let (switch, is_ours) =
+        pause::change(store, |switch| !switch.in_force(now).iter().any(is_anothers) && switch.pause(&own)).await?;
+    Ok(switch.in_force(now).into_iter().find(|pause| is_ours && pause.area == own.area))
 }

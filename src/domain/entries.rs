@@ -74,6 +74,15 @@ pub struct Entry {
     /// When gpusweep last put back the scaling settings of an action that it did not finish.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub put_back_at: Option<Time>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub owed_undo: Option<Box<OwedUndo>>,
+}
+
+/// An action that was part-way when gpusweep was to be switched off. This outlasts an undo that fails.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OwedUndo {
+    pub operation: String,
+    pub at: Time,
 }
 
 /// A machine's own objection to its stop.
@@ -272,9 +281,16 @@ impl Entries {
         self.0.get_mut(&target.kind)?.get_mut(&target.id)
     }
 
+    fn all(&self) -> impl Iterator<Item = (Kind, &String, &Entry)> {
+        self.0.iter().flat_map(|(kind, entries)| entries.iter().map(move |(id, entry)| (*kind, id, entry)))
+    }
+
+    pub fn owed_undos(&self) -> impl Iterator<Item = (Target, &OwedUndo)> {
+        self.all().filter_map(|(kind, id, entry)| entry.owed_undo.as_deref().map(|undo| (Target::new(kind, id), undo)))
+    }
+
     pub fn owed_wakes(&self) -> impl Iterator<Item = (Target, &OwedWake)> {
-        let all = self.0.iter().flat_map(|(kind, entries)| entries.iter().map(move |(id, entry)| (kind, id, entry)));
-        all.filter_map(|(kind, id, entry)| entry.wake.as_deref().map(|wake| (Target::new(*kind, id), wake)))
+        self.all().filter_map(|(kind, id, entry)| entry.wake.as_deref().map(|wake| (Target::new(kind, id), wake)))
     }
 
     pub fn due_wakes(&self, now: Time) -> impl Iterator<Item = (Target, &OwedWake)> {
@@ -299,6 +315,7 @@ impl Entries {
                 entry.refusals.take_if(|refusals| now - refusals.last_at > WEEK);
                 entry.consents.retain(|consent| !consent.has_lapsed(now));
                 entry.deferred.retain(|_, until| now - *until <= WEEK);
+                entry.owed_undo.take_if(|undo| now - undo.at > WEEK);
                 entry.woken.take_if(|woken| now - woken.at > WEEK);
                 entry
                     .inspections

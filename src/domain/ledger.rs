@@ -109,10 +109,12 @@ impl Ledger {
             || self.snapshots.iter().any(|safety| safety.expires_at <= now)
     }
 
-    /// What is owed a wake, or is part-way through an operation.
+    /// What is owed a wake or an undo, or is part-way through an operation.
     pub fn owed(&self) -> Vec<Target> {
-        let open = self.operations.iter().map(|progress| progress.target.clone());
-        Vec::from_iter(BTreeSet::from_iter(open.chain(self.resources.owed_wakes().map(|(target, _)| target))))
+        let mut owed = BTreeSet::from_iter(self.operations.iter().map(|progress| progress.target.clone()));
+        owed.extend(self.resources.owed_wakes().map(|(target, _)| target));
+        owed.extend(self.resources.owed_undos().map(|(target, _)| target));
+        Vec::from_iter(owed)
     }
 
     pub fn begin(&mut self, operation: &Operation) {

@@ -4,12 +4,15 @@ use strum::VariantArray;
 
 use super::driver::Clearance;
 use super::ports::Store;
-use super::records::{StoreError, history, ledger};
+use super::records::ledger::{self, Acquired};
+use super::records::{StoreError, history};
 use super::session::Session;
 use super::undo::{self, Candidate};
 use super::{Run, each};
+use crate::domain::entries::OwedUndo;
 use crate::domain::finding::Outcome;
 use crate::domain::kinds::LedgerKind;
+use crate::domain::ledger::Ledger;
 use crate::domain::scope::{Problem, Scope};
 use crate::domain::target::Target;
 
@@ -26,58 +29,95 @@ pub async fn owed(store: &dyn Store) -> Result<Vec<(Scope, Vec<Target>)>, StoreE
 /// Goes as far as it can now, and gives what has failed. What is merely slow is still owed, for another call.
 pub async fn wind_down<'a>(run: &'a Run<'a>, store: &'a dyn Store, scope: &Scope) -> Result<Vec<Problem>, StoreError> {
     let mut problems = Vec::new();
-    for ledger_kind in LedgerKind::VARIANTS {
-        let actions = open_actions(store, scope, *ledger_kind).await?;
-        let undone = match actions.as_slice() {
-            [] => Vec::new(),
-            actions => undo::undo(run, scope, *ledger_kind, &Vec::from_iter(actions)).await?,
+    for ledger_kind in LedgerKind::VARIANTS.iter().copied() {
+        let part = Part { run, store, scope, ledger_kind };
+        if part.ledger().await?.owed().is_empty() {
+            continue;
+        }
+        problems.extend(part.under_lease(note_open_actions).await?);
+        let (settled, failed) = part.take_back().await?;
+        problems.extend(failed);
+        let rest = async |session: &mut Session<'_>| {
+            settled.iter().for_each(|target| session.lease.ledger.entry_mut(target).owed_undo = None);
+            restore(session).await
         };
-        let ledger = ledger::read(store, scope, *ledger_kind).await?;
-        for (Candidate { finding, .. }, undone) in actions.iter().zip(undone) {
-            if undone.outcome == Outcome::Failed && ledger.view().open_operation(&finding.target()).is_none() {
-                problems.push(scope.problem(Some(&finding.id), undone.note));
-            }
-        }
-        if !ledger.owed().is_empty() {
-            problems.extend(restore(run, store, scope, *ledger_kind).await?);
-        }
+        problems.extend(part.under_lease(rest).await?);
     }
     Ok(problems)
 }
 
-async fn open_actions(store: &dyn Store, scope: &Scope, ledger_kind: LedgerKind) -> Result<Vec<Candidate>, StoreError> {
-    let mut actions = Vec::new();
-    for open in ledger::read(store, scope, ledger_kind).await?.operations {
-        // An undo or a wake that is open would have the action before it found in its place.
-        let found = undo::candidates(store, &open.target.id).await?;
-        actions.extend(found.into_iter().filter(|it| it.operation == open.id && it.prospect.is_ok()));
-    }
-    Ok(actions)
-}
-
-async fn restore<'a>(
+/// One of a scope's ledgers.
+struct Part<'a, 'b> {
     run: &'a Run<'a>,
     store: &'a dyn Store,
-    scope: &Scope,
+    scope: &'b Scope,
     ledger_kind: LedgerKind,
-) -> Result<Vec<Problem>, StoreError> {
-    let Some(effectors) = run.effectors else { return Ok(Vec::new()) };
-    let Some(lease) = undo::wait_for_lease(run, store, scope, ledger_kind).await? else { return Ok(Vec::new()) };
-    let cloud = run.cloud.observer(scope);
-    let mut session = Session::new(run, effectors, scope, run.only, &*cloud, lease);
-    let work = async {
-        for progress in session.lease.ledger.operations.clone() {
-            let mut operation = history::operation(store, &progress).await?;
-            // An action that ended here would not be taken back.
-            if !operation.is_action() {
-                operation.spec.hurry();
-                session.take_over(&mut operation, Clearance::Withdrawn).await?;
+}
+
+impl Part<'_, '_> {
+    async fn ledger(&self) -> Result<Ledger, StoreError> {
+        ledger::read(self.store, self.scope, self.ledger_kind).await
+    }
+
+    /// Does nothing while a sweep holds the lease.
+    async fn under_lease(
+        &self,
+        work: impl AsyncFnOnce(&mut Session<'_>) -> Result<(), StoreError>,
+    ) -> Result<Vec<Problem>, StoreError> {
+        let Self { run, store, scope, ledger_kind } = *self;
+        let acquired = ledger::acquire(store, run.clock, scope, ledger_kind, &run.id).await?;
+        let (Some(effectors), Acquired::Ours(lease)) = (run.effectors, acquired) else { return Ok(Vec::new()) };
+        let cloud = run.cloud.observer(scope);
+        let mut session = Session::new(run, effectors, scope, run.only, &*cloud, lease);
+        Box::pin(work(&mut session)).await.and(session.lease.release().await)?;
+        Ok(session.problems)
+    }
+
+    /// Makes the undos that are owed. Gives the resources that are no longer owed one, and the failures.
+    async fn take_back(&self) -> Result<(Vec<Target>, Vec<Problem>), StoreError> {
+        let (mut actions, mut settled, mut failed) = (Vec::new(), Vec::new(), Vec::new());
+        for (target, owed) in self.ledger().await?.resources.owed_undos() {
+            let found = undo::candidates(self.store, &target.id).await?;
+            match found.into_iter().find(|it| it.operation == owed.operation && it.prospect.is_ok()) {
+                Some(action) => actions.push(action),
+                None => settled.push(target),
             }
         }
-        session.wake_those(|_| true).await?;
-        session.follow_wakes().await?;
-        session.flush_outbox(true).await
-    };
-    Box::pin(work).await.and(session.lease.release().await)?;
-    Ok(session.problems)
+        if actions.is_empty() {
+            return Ok((settled, failed));
+        }
+        let undone = undo::undo(self.run, self.scope, self.ledger_kind, &Vec::from_iter(&actions)).await?;
+        let ledger = self.ledger().await?;
+        for (Candidate { finding, .. }, undone) in actions.iter().zip(undone) {
+            match undone.outcome {
+                _ if ledger.view().open_operation(&finding.target()).is_some() || ledger.lease.is_some() => {}
+                Outcome::Failed => failed.push(self.scope.problem(Some(&finding.id), undone.note)),
+                _ => settled.push(finding.target()),
+            }
+        }
+        Ok((settled, failed))
+    }
+}
+
+async fn note_open_actions(session: &mut Session<'_>) -> Result<(), StoreError> {
+    for progress in session.lease.ledger.operations.clone() {
+        if history::operation(session.store, &progress).await?.is_action() {
+            let owed = OwedUndo { operation: progress.id, at: session.run.clock.now() };
+            session.lease.ledger.entry_mut(&progress.target).owed_undo = Some(Box::new(owed));
+        }
+    }
+    Ok(())
+}
+
+async fn restore(session: &mut Session<'_>) -> Result<(), StoreError> {
+    // A sweep may have held the lease until just now.
+    note_open_actions(session).await?;
+    for progress in session.lease.ledger.operations.clone() {
+        let mut operation = history::operation(session.store, &progress).await?;
+        operation.spec.hurry();
+        session.take_over(&mut operation, Clearance::Withdrawn).await?;
+    }
+    session.wake_those(|_| true).await?;
+    session.follow_wakes().await?;
+    session.flush_outbox(true).await
 }

@@ -86,7 +86,12 @@ async fn invoke(aws: &Aws, buttons: &Buttons, event: LambdaEvent<Value>) -> Resu
             "a function's disk does not outlive it: set GPUSWEEP_STATE to s3://BUCKET/PREFIX".to_owned(),
         ));
     }
-    let setup = Setup::new(aws.with_time_left(left, KEPT_FOR_SAVING), settings, policy).await?;
+    let aws = aws.with_time_left(left, KEPT_FOR_SAVING);
+    let setup = match Setup::new(aws.clone(), settings.clone(), policy).await {
+        // Bringing a machine back takes only the ledger.
+        Err(_) if matches!(step, Step::WindDown(_)) => Setup::new(aws, settings, Some(setup::audit()?)).await?,
+        setup => setup?,
+    };
     let sends_digest = event::wants_digest(&event.payload);
     let invocation = Invocation { store: setup.required_store().await?, setup, deadline, sends_digest };
     match step {

@@ -121,6 +121,10 @@ def test_only_cloudformation_can_set_it_up_and_only_with_its_own_document(stack)
         assert not policy.allows(Need(action, f"{documents}/AWS-RunShellScript"))
 
 
+def test_the_instances_policy_outlives_the_stack_for_the_sake_of_their_saved_files(stack):
+    assert stack(**ON).resources["AgentPolicy"]["DeletionPolicy"] == "Retain"
+
+
 def test_the_sweepers_role_gains_nothing():
     assert Stack(**ON, Apply="true").statements() == Stack(Apply="true").statements()
 

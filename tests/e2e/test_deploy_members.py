@@ -44,6 +44,7 @@ def released(world, deployer, unit, **parameters):
     given = {"SweeperRoleArn": stack.outputs["SweeperRoleArn"], "Apply": "true"} | parameters
     deployer.stack_sets.sets[NAME] = StackSet((RELEASED / "member.yaml").read_text(), given, True)
     members(deployer).members[ONE, "eu-west-1"] = "CURRENT"
+    members(deployer).units.add(unit)
 
 
 def test_the_members_role_is_made_and_fitted_to_the_policy(world, deployer, unit):
@@ -102,6 +103,15 @@ def test_no_account_gets_the_role_that_the_policy_leaves_out(deployer, unit, acc
         given,
         is_automatic,
     )
+
+
+def test_once_it_has_gone_to_the_root_for_one_account_it_never_deploys_by_itself(deployer, unit):
+    deploy(deployer, [ONE])
+
+    said = deploy(deployer, [unit])
+
+    assert (members(deployer).units, members(deployer).deploys_automatically) == ({ROOT, unit}, False)
+    assert f"accounts that you cannot enter yourself: {ONE}, {TWO}" in said and "assumed" not in said
 
 
 def test_an_account_that_has_joined_gets_it_though_the_stack_does_not_change(world, deployer, unit):

@@ -3,10 +3,14 @@
 import pytest
 
 from harness.diary import NIGHTS, Diary
+from harness.endpoint_kinds import endpoint_rule
+from harness.groups import Group, group_rule
 from harness.instances import PLAIN_TYPE
 from harness.moto_server import ACCOUNT
 from harness.policies import STOP_NOW, policy_text
 from harness.workloads import DOWNSIZE_NOW, LARGE, shape_of, workload
+from harness.zero_cycle import allows_zero
+from harness.zero_scaling import TO_ZERO_NOW, hosting, tracking_cpu
 
 MEMBER = "222222222222"
 WIND_DOWN = {"step": "wind-down", "scope": {"account": ACCOUNT, "region": "us-east-1"}}
@@ -30,6 +34,23 @@ def deploy(world, deployer):
     deployer.deploy("--policy", world.env["GPUSWEEP_POLICY"], "Apply=true", "SlackWebhookParameter=/hook")
     world.env["GPUSWEEP_STATE"] = deployer.outputs["Store"]
     deployer.runs_function = True
+
+
+def cut_short(world, deployer, action=None, **matching):
+    """Kills a sweep just after that call. From then on, minutes pass between the function's looks."""
+    world.aws.on(action, nth=1, **matching).after(world.kill)
+    world.run("sweep", "--apply", code=-9)
+    world.clock.advance("6m")
+    deployer.after_each_invocation = lambda: world.clock.advance("10m")
+
+
+def half_scaled_down(world, deployer, step):
+    world.policy(group_rule("scale-down", grace="0s", for_="2h"))
+    deploy(world, deployer)
+    group = Group(world, scale_in_alarm=True)
+    before = group.snapshot()
+    cut_short(world, deployer, step)
+    return group, before
 
 
 def acts(deployer):
@@ -95,16 +116,84 @@ def test_a_resize_that_was_cut_short_is_taken_back(world, deployer, step):
     world.policy(DOWNSIZE_NOW)
     deploy(world, deployer)
     box = workload(world)
-    world.aws.on(step, nth=1).after(world.kill)
-    world.run("sweep", "--apply", code=-9)
-    world.clock.advance("6m")
+    cut_short(world, deployer, step)
     assert box.state == "stopped"
-    # A start counts once the machine has stayed up for some minutes.
-    deployer.after_each_invocation = lambda: world.clock.advance("10m")
 
     deployer.run("undeploy")
 
     assert (shape_of(box), status(world)["open"]) == ((LARGE, "running"), [])
+
+
+@pytest.mark.parametrize("step", ["SuspendProcesses", "StopInstances"])
+def test_so_is_a_groups_scale_down(world, deployer, step):
+    group, before = half_scaled_down(world, deployer, step)
+
+    deployer.run("undeploy")
+
+    assert group.snapshot() == before
+
+
+def test_so_is_a_scale_to_zero(world, deployer):
+    world.policy(TO_ZERO_NOW)
+    deploy(world, deployer)
+    endpoint = hosting(world)
+    tracking_cpu(world, endpoint)
+    before = endpoint.snapshot()
+    cut_short(world, deployer, where=allows_zero)
+
+    deployer.run("undeploy")
+
+    assert endpoint.snapshot() == before
+
+
+@pytest.mark.parametrize("denied", ["DescribeAutoScalingGroups", "ExitStandby"])
+def test_a_refusal_is_named_at_once_and_not_repeated_for_ever(world, deployer, denied):
+    group, before = half_scaled_down(world, deployer, "EnterStandby")
+    world.aws.on(denied).deny()
+
+    assert f"{denied} failed" in deployer.run("undeploy", code=1)
+
+    assert len(world.aws.calls("SuspendProcesses")) < 5
+    world.aws.heal()
+    deployer.run("undeploy")
+    assert group.snapshot() == before
+
+
+def test_an_undo_that_failed_is_still_owed_at_the_next_try(world, deployer):
+    world.policy(endpoint_rule("delete", grace="0s", for_="6h"))
+    deploy(world, deployer)
+    endpoint = world.endpoint()
+    cut_short(world, deployer, "DeleteEndpoint")
+    world.aws.on("CreateEndpoint").refuse("ResourceLimitExceeded", "over quota")
+
+    assert "over quota" in deployer.run("undeploy", code=1)
+    world.aws.heal()
+    deployer.run("undeploy")
+
+    assert endpoint.status == "InService"
+
+
+def test_neither_a_lost_policy_nor_a_deletion_that_failed_keeps_a_machine_off(world, deployer, diary):
+    deploy(world, deployer)
+    box = diary.asleep()
+    deployer.stack.parameters["Policy"], deployer.stack.status = "ssm:/gone", "DELETE_FAILED"
+
+    deployer.run("undeploy")
+
+    assert box.state == "running"
+
+
+def test_the_pause_of_a_killed_command_is_told_of_and_lifted_by_the_next(world, deployer, diary):
+    deploy(world, deployer)
+    box = diary.asleep()
+    world.aws.on("StartInstances", nth=1).drop_request(then=lambda: killed.kill())
+    killed = world.spawn("undeploy", env={"AWS_ENDPOINT_URL": deployer.server.url})
+    killed.wait()
+
+    assert "run gpusweep resume" in deployer.deploy()
+    deployer.run("undeploy")
+
+    assert (box.state, status(world)["paused"]) == ("running", False)
 
 
 def test_what_was_stopped_as_idle_stays_stopped_and_a_pause_stays_too(world, deployer, switch_off):

@@ -64,7 +64,7 @@ pub fn plan(plan: &Plan, name: &str, place: &str) -> Vec<String> {
 fn changes(before: &Parameters, after: &Parameters, is_new: bool) -> Vec<String> {
     let shown = |value: &str| if value.is_empty() { "blank".to_owned() } else { value.to_owned() };
     let line = |(name, old, new): (&str, &str, &str)| match UPLOADS.iter().find(|(upload, _)| *upload == name) {
-        _ if name == "AgentSha256" => None,
+        _ if name == "AgentSha256" || (is_new && new.is_empty()) => None,
         Some((_, what)) if new.contains(after.get("CodeBucket")) || name == "CodeKey" => {
             Some(format!("  {} {what}", if old.is_empty() { "Uploads" } else { "Replaces" }))
         }

@@ -178,7 +178,7 @@ async fn reverse(session: &mut Session<'_>, action: &Summary, has_more_steps: bo
     Ok(Undone::of(session.drive(&mut operation, Clearance::Withdrawn).await?, has_more_steps))
 }
 
-pub(super) async fn wait_for_lease<'a>(
+async fn wait_for_lease<'a>(
     run: &Run<'a>,
     store: &'a dyn Store,
     scope: &Scope,

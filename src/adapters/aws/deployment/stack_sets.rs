@@ -33,6 +33,8 @@ pub struct StackSet {
     /// If not, it deploys through roles of the user's own.
     pub is_service_managed: bool,
     pub members: Vec<Member>,
+    /// Every unit, or root, that it has been deployed to.
+    pub units: Vec<String>,
 }
 
 /// One account's stack.
@@ -78,7 +80,12 @@ impl StackSets {
             deploys_automatically: set.auto_deployment.is_some_and(|it| it.enabled == Some(true)),
         };
         let is_service_managed = set.permission_model == Some(PermissionModels::ServiceManaged);
-        Ok(Some(StackSet { definition, is_service_managed, members }))
+        Ok(Some(StackSet {
+            definition,
+            is_service_managed,
+            members,
+            units: set.organizational_unit_ids.unwrap_or_default(),
+        }))
     }
 
     pub async fn create(&self, name: &str, definition: &SetDefinition) -> Result<(), Fault> {

@@ -234,6 +234,10 @@ fn bring_back(group: &Group, waiting: &[&Instance], situation: Situation<'_>) ->
     if !journal.is_open(&step) && journal.may_have_happened(&step) && journal.was_tried_lately(&step, now) {
         return next(Next::Poll("Auto Scaling does not yet show its members' return".to_owned()));
     }
+    // Otherwise the processes, which are resumed after a refusal, would be suspended for it again and again.
+    if let Some(why) = refused_in_this_run(&step, situation) {
+        return Ok(Some(why.to_owned()));
+    }
     let exit = (step, Call::ExitStandby { group: group.name.clone(), ids });
     let (step, call) = processes::suspend(group, situation).unwrap_or(exit);
     match refused_in_this_run(&step, situation) {

@@ -52,6 +52,7 @@ class StackSets(QueryService):
             "Status": "ACTIVE",
             "TemplateBody": found.template,
             "Parameters": as_parameters(found.parameters),
+            "OrganizationalUnitIds": sorted(found.units),
             "PermissionModel": found.permission_model,
             "AutoDeployment": {"Enabled": found.deploys_automatically},
         }
