@@ -26,8 +26,12 @@ impl BucketSetBuilder {
 
     /// Marks each bucket of `series` whose reading passes `test`.
     pub fn set_where(&mut self, series: &Series, test: impl Fn(f64) -> bool) {
-        let slots = (self.slot_of(series.start)..).zip(series.values.iter());
-        slots.filter(|(_, value)| value.is_some_and(&test)).for_each(|(slot, _)| self.set(slot));
+        let first = self.slot_of(series.start);
+        series.values.for_each(|index, value| {
+            if value.is_some_and(&test) {
+                self.set(first + index as i64);
+            }
+        });
     }
 
     /// The number of the bucket that begins at `at`.
@@ -49,6 +53,7 @@ impl BucketSetBuilder {
         BucketSet { origin: self.origin, before: self.words.iter().map(count_on).collect(), words: self.words }
     }
 
+    #[inline]
     pub fn set(&mut self, slot: i64) {
         if let Some(word) = usize::try_from(slot).ok().and_then(|slot| self.words.get_mut(slot / 64)) {
             *word |= 1 << (slot % 64);
@@ -73,6 +78,18 @@ impl BucketSet {
     #[inline]
     pub fn any(&self, from: Time, to: Time) -> bool {
         self.count(from, to) > 0
+    }
+
+    /// The start of the latest that `count` would count.
+    pub fn last(&self, from: Time, to: Time) -> Option<Time> {
+        let first = usize::try_from(next_slot(self.origin, from)).unwrap_or(0);
+        let end = usize::try_from(slot(self.origin, to)).ok()?.min(self.words.len() * 64);
+        let latest_in = |place: usize| {
+            let below_end = u64::MAX >> ((place + 1) * 64).saturating_sub(end);
+            (self.words[place] & below_end).checked_ilog2().map(|bit| place * 64 + bit as usize)
+        };
+        let latest = (first / 64..end.div_ceil(64)).rev().find_map(latest_in)?;
+        (latest >= first).then(|| self.origin + BUCKET.times(latest))
     }
 
     /// The start of each marked bucket that begins at or after `from`, in order.
@@ -126,5 +143,10 @@ mod tests {
         assert_eq!(marks.count(NOW - Span::days(1), NOW + Span::days(9)), 4);
         assert_eq!(marks.count(NOW + Span::seconds(1), times[3] + Span::minutes(4)), 2);
         assert_eq!(marks.count(times[2], times[2] + BUCKET), 1);
+        for (from, to) in (-2..300).flat_map(|from| (from..400).step_by(7).map(move |to| (from, to))) {
+            let [from, to] = [from, to].map(|slot| NOW + Span::seconds(300 * slot + slot % 2));
+            let latest = times.into_iter().rfind(|start| from <= *start && *start + BUCKET <= to);
+            assert_eq!(marks.last(from, to), latest, "{from} to {to}");
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! One scope's sweeps, step by step: the real judge, planner and ledger, on the estate as it was at each.
 
+use std::cell::LazyCell;
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -27,6 +28,8 @@ struct Group {
     /// Each rule that acts on a member, by its place in the policy, and every member's activity under it.
     activity: BTreeMap<usize, Vec<Rc<ActivityIndex>>>,
     times: GroupTimes,
+    /// Until then, the work of its members leaves nothing to look at.
+    busy_until: Option<Time>,
 }
 
 struct Sweeps<'a> {
@@ -92,6 +95,7 @@ impl Group {
             activity: rules.into_iter().map(|(place, rule)| (place, activity(rule))).collect(),
             times: GroupTimes { looked_at: None, moved_at: scope.lookback.start, is_one_cluster },
             members: positions,
+            busy_until: None,
         }
     }
 }
@@ -100,7 +104,7 @@ impl Sweeps<'_> {
     /// Moves every resource on to `now`, and picks the groups whose judging could change anything.
     fn groups_to_judge(&mut self, now: Time, skips: bool) -> BTreeSet<usize> {
         let (mut to_judge, mut due, mut cleared) = (BTreeSet::new(), Vec::new(), Vec::new());
-        for (number, group) in self.groups.iter_mut().enumerate() {
+        for (number, group) in self.groups.iter_mut().enumerate().filter(|(_, group)| group.busy_until < Some(now)) {
             for position in &group.members {
                 if self.members[*position].advance(now) {
                     group.times.moved_at = match self.members[*position].since {
@@ -109,7 +113,13 @@ impl Sweeps<'_> {
                     };
                 }
             }
-            for (place, activity) in &group.activity {
+            let each_rule = group.activity.iter().flat_map(|(place, activity)| {
+                let (rule, members) = (&self.policy.rules[*place], &self.members);
+                let own = group.members.iter().zip(activity);
+                own.map(move |(position, activity)| skip::busy_until(&members[*position], activity, rule, now))
+            });
+            group.busy_until = each_rule.min().flatten().filter(|_| skips);
+            for (place, activity) in group.activity.iter().filter(|_| group.busy_until.is_none()) {
                 let rule = &self.policy.rules[*place];
                 let all = || {
                     group
@@ -118,10 +128,10 @@ impl Sweeps<'_> {
                         .map(|position| &self.members[*position])
                         .zip(activity.iter().map(|activity| &**activity))
                 };
-                let state = GroupState::of(all(), group.times, rule, now);
+                let state = LazyCell::new(|| GroupState::of(all(), group.times, rule, now));
                 for (position, (member, activity)) in group.members.iter().zip(all()) {
                     if let Some(acting) = member.acting(*place) {
-                        match if skips { skip::need(member, acting, activity, state, now) } else { Need::Judging } {
+                        match if skips { skip::need(member, acting, activity, &state, now) } else { Need::Judging } {
                             Need::Nothing => {}
                             Need::Clearing => cleared.push((*position, *place)),
                             // A nightly stop may take its place, and leave its room to another.

@@ -3,6 +3,8 @@
 //! Nothing here can warn or stop: only the judge and the planner do. Each guard says beside its own code how long it surely
 //! lasts, and one that says nothing is judged again. A property test compares the result with judging at every step.
 
+use std::cell::LazyCell;
+
 use super::member::{Acting, LastVerdict, Member};
 use super::replay_of;
 use crate::domain::finding::{HoldCode, Verdict};
@@ -71,7 +73,14 @@ impl GroupState {
     }
 }
 
-pub fn need(member: &Member<'_>, acting: &Acting<'_>, activity: &ActivityIndex, state: GroupState, now: Time) -> Need {
+/// Most steps are settled without the group's state, which is the dearer part.
+pub fn need(
+    member: &Member<'_>,
+    acting: &Acting<'_>,
+    activity: &ActivityIndex,
+    state: &LazyCell<GroupState, impl FnOnce() -> GroupState>,
+    now: Time,
+) -> Need {
     let rule = acting.rule;
     let (warning, is_deferred) = (member.warning(rule), member.entry.deferred.contains_key(&rule.name));
     let is_in_hours = rule.counts_working_time() && member.history.is_in_hours(now) == Some(true);
@@ -122,12 +131,18 @@ pub fn need(member: &Member<'_>, acting: &Acting<'_>, activity: &ActivityIndex, 
     let is_as_before = |last: &LastVerdict| {
         // The hour alone can end the `clear` of an `off-hours` rule.
         let rests_on_readings = !rule.needs_consent() || last.verdict != Verdict::Clear;
-        state.is_steady && !was_ready && last.held_until.is_none() && rests_on_readings
+        !was_ready && last.held_until.is_none() && rests_on_readings && state.is_steady
     };
     let is_left_alone = warning.is_none()
         && (is_not_idle(member, activity, since, rule, now)
             || last.is_some_and(|last| is_still_held(last) || is_as_before(last)));
     if is_left_alone { Need::Nothing } else { Need::Judging }
+}
+
+/// Until when its recent work alone leaves it needing nothing.
+pub fn busy_until(member: &Member<'_>, activity: &ActivityIndex, rule: &Rule, now: Time) -> Option<Time> {
+    let is_left_alone = member.entry.warnings.is_empty() && member.entry.deferred.is_empty() && !rule.needs_consent();
+    activity.work.last(now - rule.window, now).filter(|_| is_left_alone).map(|worked_at| worked_at + rule.window)
 }
 
 /// Whether it started within the window, worked in it, or has stopped publishing. If not, only the judge can tell.

@@ -167,7 +167,9 @@ impl Rule {
     /// A new setting must leave it alone at its default, or an upgrade would restart every grace.
     pub fn fingerprint(&self) -> String {
         let settings = serde_json::json!(self);
-        digest(serde_json::json!(settings.as_object().map(|fields| Vec::from_iter(fields.values()))).to_string())
+        digest(
+            serde_json::to_vec(&settings.as_object().map(|fields| Vec::from_iter(fields.values()))).unwrap_or_default(),
+        )
     }
 
     /// Whether it takes a resource of its kind, as far as that does not turn on its type or its cost.

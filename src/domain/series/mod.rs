@@ -121,9 +121,10 @@ impl Series {
             }
             let values = joined.values.to_mut();
             values.resize(values.len().max(other.values.len()), None);
-            for (own, theirs) in values.iter_mut().zip(other.values.iter()) {
+            other.values.for_each(|index, theirs| {
+                let own = &mut values[index];
                 *own = own.zip(theirs).map(|(a, b)| join(a, b)).or(*own).or(theirs);
-            }
+            });
         }
         Some(joined)
     }

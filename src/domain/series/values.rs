@@ -58,11 +58,32 @@ impl Values {
         indices.map(|index| self.get(index))
     }
 
+    /// The same as going through `iter`, and several times quicker for a long series.
+    #[inline]
+    pub fn for_each(&self, mut take: impl FnMut(usize, Option<f64>)) {
+        match self {
+            Self::Plain(values) => values.iter().enumerate().for_each(|(index, value)| take(index, *value)),
+            Self::Compact(compact) => {
+                let (mut words, mut buffer, mut held) = (compact.words.iter(), 0_u128, 0);
+                for index in 0..compact.len {
+                    if held < compact.bits {
+                        buffer |= u128::from(words.next().copied().unwrap_or(0)) << (held % 64);
+                        held += 64;
+                    }
+                    take(index, compact.decode(buffer as i64));
+                    (buffer, held) = (buffer >> (compact.bits % 64), held - compact.bits);
+                }
+            }
+        }
+    }
+
     pub fn to_mut(&mut self) -> &mut Vec<Option<f64>> {
         match self {
             Self::Plain(values) => values,
             Self::Compact(_) => {
-                *self = self.iter().collect();
+                let mut values = Vec::with_capacity(self.len());
+                self.for_each(|_, value| values.push(value));
+                *self = Self::Plain(values);
                 self.to_mut()
             }
         }
@@ -71,21 +92,27 @@ impl Values {
 
 impl Compact {
     fn of(values: &[Option<f64>], scale: f64) -> Option<Self> {
-        let units = |value: f64| (value * scale + 0.5) as i64;
-        let mut most = 0;
-        for value in values.iter().flatten() {
-            let is_exact =
-                (0..1 << 50).contains(&units(*value)) && (units(*value) as f64 / scale).to_bits() == value.to_bits();
-            most = most.max(is_exact.then(|| units(*value))?);
+        let (mut codes, mut last) = (Vec::with_capacity(values.len()), (None, 0));
+        for value in values {
+            // Most readings repeat the one before.
+            if value.map(f64::to_bits) != last.0 {
+                let units = value.map_or(-1, |value| (value * scale + 0.5) as i64);
+                let is_exact =
+                    |value: f64| (0..1 << 50).contains(&units) && (units as f64 / scale).to_bits() == value.to_bits();
+                last = (value.map(f64::to_bits), value.is_none_or(is_exact).then(|| (units + 1) as u64)?);
+            }
+            codes.push(last.1);
         }
-        let bits = (most + 1).ilog2() as usize + 1;
-        let mut words = vec![0; values.len() * bits / 64 + 2];
-        for (index, value) in values.iter().enumerate() {
-            let (at, code) = (index * bits, value.map_or(0, |value| units(value) + 1));
-            let pair = (code as u128) << (at % 64);
-            words[at / 64] |= pair as u64;
-            words[at / 64 + 1] = (pair >> 64) as u64;
+        let bits = codes.iter().fold(1, |all, code| all | code).ilog2() as usize + 1;
+        let (mut words, mut buffer, mut held) = (Vec::with_capacity(codes.len() * bits / 64 + 2), 0_u128, 0);
+        for code in codes {
+            (buffer, held) = (buffer | u128::from(code) << (held % 64), held + bits);
+            if held >= 64 {
+                words.push(buffer as u64);
+                (buffer, held) = (buffer >> 64, held - 64);
+            }
         }
+        words.extend([buffer as u64, 0]);
         Some(Self { len: values.len(), bits, scale, words })
     }
 
@@ -93,7 +120,13 @@ impl Compact {
     fn get(&self, index: usize) -> Option<f64> {
         let at = (index < self.len).then(|| index * self.bits)?;
         let pair = u128::from(self.words[at / 64]) | u128::from(self.words[at / 64 + 1]) << 64;
-        let code = (pair >> (at % 64)) as i64 & ((1 << self.bits) - 1);
+        self.decode((pair >> (at % 64)) as i64)
+    }
+
+    /// The value in the lowest bits of `word`.
+    #[inline]
+    fn decode(&self, word: i64) -> Option<f64> {
+        let code = word & ((1 << self.bits) - 1);
         (code > 0).then(|| (code - 1) as f64 / self.scale)
     }
 }
@@ -127,6 +160,7 @@ mod tests {
             values.compact();
             assert_eq!(matches!(values, Values::Compact(_)), odd.is_none(), "case {case}");
             assert_eq!(values.get(plain.len()), None);
+            assert_eq!(Vec::from_iter(values.iter()), plain);
             assert_eq!(*values.to_mut(), plain);
         }
     }

@@ -69,12 +69,17 @@ impl Indexer {
 
     /// `class` tells whether a reading is past each of the judge's limits. All false means idle.
     pub fn follow(&mut self, series: &Series, class: impl Fn(f64) -> [bool; 2]) {
-        let mut before = None;
-        for (slot, value) in (self.changes.slot_of(series.start)..).zip(series.values.iter().chain([None])) {
+        let (first, mut before, mut changes) = (self.changes.slot_of(series.start), None, Vec::new());
+        series.values.for_each(|index, value| {
             let now = value.map(&class);
-            if now == before {
-                continue;
+            if now != before {
+                changes.push((index, before, now));
+                before = now;
             }
+        });
+        changes.extend(before.map(|_| (series.values.len(), before, None)));
+        for (index, before, now) in changes {
+            let slot = first + index as i64;
             self.changes.set(slot);
             let doubt_lasts = match (before, now) {
                 (Some(_), Some([false, false])) => 0,
@@ -83,15 +88,15 @@ impl Indexer {
                 _ => 1,
             };
             (slot..slot + doubt_lasts).for_each(|slot| self.doubts.set(slot));
-            before = now;
         }
     }
 
     /// Gives the buckets in which a host's gauge is busy. Its gaps are followed in the series that it is made from.
     pub fn follow_host(&mut self, series: &Series, is_busy: impl Fn(f64) -> bool) -> BucketSet {
         let (mut busy, mut before) = (BucketSetBuilder::new(self.lookback.start, self.lookback.end), None);
-        for (slot, value) in (busy.slot_of(series.start)..).zip(series.values.iter()) {
-            let now = value.map(&is_busy);
+        let first = busy.slot_of(series.start);
+        series.values.for_each(|index, value| {
+            let (slot, now) = (first + index as i64, value.map(&is_busy));
             if now == Some(true) {
                 busy.set(slot);
             }
@@ -99,7 +104,7 @@ impl Indexer {
                 self.changes.set(slot);
             }
             before = now;
-        }
+        });
         self.host.include(&busy);
         busy.finish()
     }
