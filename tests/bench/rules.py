@@ -13,6 +13,10 @@ def stale_checkpoints(action: str) -> str:
 
 
 IDLE_ENDPOINTS = "name: idle-endpoints, resource: endpoint, when: idle, action: delete"
+IDLE_GROUPS = (
+    "name: idle-groups, resource: group, when: idle, for: 6h, action: scale-down, local_disk: discard"
+)
+IDLE_NOTEBOOKS = "name: idle-notebooks, resource: notebook, when: idle, for: 6h, action: stop"
 IDLE_WORKLOADS = "name: idle-workloads, resource: workload, when: idle, action: suspend"
 ORPHANED_VOLUMES = "name: orphaned-volumes, resource: volume, when: orphaned, action: delete"
 OVERSIZED_INSTANCES = "name: oversized, resource: instance, when: oversized"

@@ -69,13 +69,18 @@ def measure(binaries: Path, gpu_pods: int, cases: Sequence[str]) -> dict[str, Sw
         return {case: _sweep(binaries, cluster, servers, all_idle=CASES[case]) for case in cases}
 
 
-def _sweep(binaries: Path, cluster: Cluster, servers: AuditedServers, *, all_idle: bool) -> Swept:
+def clusters_key(servers: AuditedServers, prometheus: Prometheus) -> str:
+    """The line of a policy that names the cluster."""
     kubeconfig = servers.home / "reader.yaml"
     kubeconfig.write_text(json.dumps(servers.kubeconfig(READER)))
+    entry = {"name": CLUSTER, "kubeconfig": str(kubeconfig), "prometheus": prometheus.url}
+    return f"clusters: {json.dumps([entry])}\n"
+
+
+def _sweep(binaries: Path, cluster: Cluster, servers: AuditedServers, *, all_idle: bool) -> Swept:
     with Prometheus(servers.home) as prometheus:
         prometheus.write(series(cluster, all_idle=all_idle))
-        entry = {"name": CLUSTER, "kubeconfig": str(kubeconfig), "prometheus": prometheus.url}
-        text = policy(IDLE_WORKLOADS) + f"clusters: {json.dumps([entry])}\n"
+        text = policy(IDLE_WORKLOADS) + clusters_key(servers, prometheus)
         calls, queries = servers.calls(), queries_so_far(prometheus)
         measured, report = dry_run(binaries, Estate(), text, rate_limits=True)
         swept = Swept(cluster.pods(), measured, servers.calls() - calls, queries_so_far(prometheus) - queries)

@@ -12,6 +12,8 @@ Object = dict[str, Any]
 
 #: A Deployment's ReplicaSets, of which all but one are empty.
 REVISIONS = 3
+#: Past the instances of any estate that is swept with the cluster.
+_FIRST_INSTANCE = 1 << 24
 _API_VERSIONS = {"Job": "batch/v1", "Namespace": "v1", "Node": "v1", "Pod": "v1"}
 _REGISTRY = "123456789012.dkr.ecr.us-east-1.amazonaws.com"
 _POD_CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")
@@ -86,7 +88,7 @@ def _node(node: Node, at: str) -> Object:
         "conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": at}],
         "images": [{"names": [_image_id(f"image-{n}")], "sizeBytes": 1 << 30} for n in range(25)],
     }
-    spec = {"providerID": f"aws:///{zone}/{instance_id(node.number)}"}
+    spec = {"providerID": f"aws:///{zone}/{instance_id(_FIRST_INSTANCE + node.number)}"}
     return _object("Node", "", node.name, at, labels, spec, status)
 
 

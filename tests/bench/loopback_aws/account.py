@@ -25,20 +25,12 @@ def operations(parameters: dict[str, str]) -> Operations:
     }
 
 
-def _result(call: Call, fields: str) -> Reply:
-    name = call.operation
-    return Reply(f"<{name}Response><{name}Result>{fields}</{name}Result></{name}Response>".encode())
-
-
 def caller_identity(call: Call) -> Reply:
-    return _result(
-        call, f"<Account>{call.account}</Account><Arn>arn:aws:iam::{call.account}:user/bench</Arn>"
-    )
+    return call.result(f"<Account>{call.account}</Account><Arn>arn:aws:iam::{call.account}:user/bench</Arn>")
 
 
 def assume_role(call: Call) -> Reply:
-    return _result(
-        call,
+    return call.result(
         f"<Credentials><AccessKeyId>{call.params['RoleArn'].split(':')[4]}</AccessKeyId>"
         "<SecretAccessKey>fake</SecretAccessKey><SessionToken>fake</SessionToken>"
         f"<Expiration>{iso(int(time.time()) + HOUR)}</Expiration></Credentials>",

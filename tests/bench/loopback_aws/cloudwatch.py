@@ -1,6 +1,7 @@
 """CloudWatch, in CBOR for gpusweep and in JSON for boto."""
 
 import time
+from collections import defaultdict
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -9,7 +10,7 @@ import cbor2
 
 from .estate import DAY, HOME_REGION, HOUR, Estate
 from .limits import Limits
-from .readings import AGENT_NAMESPACE, GPU_METRICS, HOST_MEMORY, Dimensions, Readings, agent_series, readings
+from .readings import Published, Readings, published, readings
 from .wire import Call, Operations, Refusal, Reply, Unsupported, cbor_reply
 
 METRICS_A_PAGE = 500
@@ -28,7 +29,11 @@ ID = MAP + cbor2.dumps("Id")
 class CloudWatch:
     def __init__(self, estate: Estate, limits: Limits) -> None:
         self._estate, self._limits = estate, limits
-        self._series = {name: list(agent_series(estate, name)) for name in (*GPU_METRICS, HOST_MEMORY)}
+        #: By namespace and name, either of which a listing may leave out.
+        self._series: dict[tuple[str | None, str | None], list[Published]] = defaultdict(list)
+        for each in published(estate):
+            for key in ((each.namespace, each.name), (None, each.name), (each.namespace, None)):
+                self._series[key].append(each)
 
     def operations(self) -> Operations:
         return {
@@ -38,13 +43,15 @@ class CloudWatch:
         }
 
     def _list(self, call: Call) -> Reply:
-        if "MetricName" not in call.params or call.params.get("Dimensions"):
-            raise Unsupported("a listing other than by name")
-        name = call.detail = call.params["MetricName"]
-        is_here = call.region == HOME_REGION and call.params.get("Namespace") in (None, AGENT_NAMESPACE)
-        series = self._series.get(name, []) if is_here else []
+        namespace, name = call.params.get("Namespace"), call.params.get("MetricName")
+        if not (name or namespace):
+            raise Unsupported("a listing with neither a name nor a namespace")
+        call.detail = str(name or namespace)
+        series = self._series[namespace, name] if call.region == HOME_REGION else []
+        for pair in call.params.get("Dimensions", []):
+            series = [each for each in series if each.dimensions.get(pair["Name"]) == pair["Value"]]
         page, token = call.page(len(series), METRICS_A_PAGE, METRICS_A_PAGE, METRICS_A_PAGE)
-        return call.document({"Metrics": [_listed(name, series[at]) for at in page], "NextToken": token})
+        return call.document({"Metrics": [_listed(series[at]) for at in page], "NextToken": token})
 
     def _readings(self, call: Call, metric: dict[str, Any], start: int, period: int) -> Readings | None:
         finest = next((kept for age, kept in RETENTION if time.time() - start <= age), None)
@@ -93,9 +100,9 @@ class CloudWatch:
         return call.document({"Label": call.detail, "Datapoints": datapoints})
 
 
-def _listed(name: str, dimensions: Dimensions) -> dict[str, Any]:
-    pairs = [{"Name": key, "Value": value} for key, value in dimensions.items()]
-    return {"Namespace": AGENT_NAMESPACE, "MetricName": name, "Dimensions": pairs}
+def _listed(series: Published) -> dict[str, Any]:
+    pairs = [{"Name": key, "Value": value} for key, value in series.dimensions.items()]
+    return {"Namespace": series.namespace, "MetricName": series.name, "Dimensions": pairs}
 
 
 def _window(call: Call) -> tuple[int, int]:

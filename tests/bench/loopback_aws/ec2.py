@@ -9,18 +9,19 @@ from .estate import (
     SHAPES,
     Estate,
     Role,
+    group_name,
     host_name,
     instance_id,
     is_attached,
     iso,
     number_in,
     private_address,
-    role_of,
     volume_id,
 )
 from .wire import Call, Operations, Refusal, Reply, Unsupported
 
 INSTANCE = "".join(line.strip() for line in Path(__file__).with_name("instance.xml").read_text().splitlines())
+GROUP_TAG = "<item><key>aws:autoscaling:groupName</key><value>{}</value></item>"
 #: Those that need no opting in.
 REGIONS = (
     *("us-east-1", "us-east-2", "us-west-1", "us-west-2", "ca-central-1", "sa-east-1"),
@@ -46,7 +47,7 @@ class Ec2:
             "StartInstances": self._start,
             "DeleteTags": lambda call: _response(call, "<return>true</return>"),
             "DescribeInstanceTypes": _instance_types,
-            "DescribeInstanceAttribute": _stop_protection,
+            "DescribeInstanceAttribute": self._stop_protection,
             "DescribeVolumes": self._volumes,
             "DescribeRegions": lambda call: _listing(call, "regionInfo", regions),
             "DescribeInstanceTypeOfferings": lambda call: _listing(
@@ -71,7 +72,7 @@ class Ec2:
         return _listing(call, "instancesSet", [])
 
     def _instance(self, call: Call, number: int) -> str:
-        shape = SHAPES[self._estate.fleet[number]]
+        shape, group = SHAPES[self._estate.fleet[number]], self._estate.group_of(number)
         return INSTANCE.format(
             number=number,
             hex=f"{number:017x}",
@@ -84,7 +85,14 @@ class Ec2:
             host=host_name(number),
             volume=volume_id(2 * number),
             team=number % 12,
+            group_tag="" if group is None else GROUP_TAG.format(group_name(group)),
         )
+
+    def _stop_protection(self, call: Call) -> Reply:
+        if call.params["Attribute"] != "disableApiStop":
+            raise Unsupported(f"the attribute {call.params['Attribute']}")
+        is_protected = self._estate.role(number_in(call.params["InstanceId"])) is Role.STOP_PROTECTED
+        return _response(call, f"<disableApiStop><value>{str(is_protected).lower()}</value></disableApiStop>")
 
     def _volumes(self, call: Call) -> Reply:
         filters: Filters = {"volume-id": volume_id, "status": _volume_state}
@@ -135,13 +143,6 @@ def _instance_types(call: Call) -> Reply:
         if shape.name in names or not names
     )
     return _listing(call, "instanceTypeSet", items)
-
-
-def _stop_protection(call: Call) -> Reply:
-    if call.params["Attribute"] != "disableApiStop":
-        raise Unsupported(f"the attribute {call.params['Attribute']}")
-    is_protected = role_of(number_in(call.params["InstanceId"])) is Role.STOP_PROTECTED
-    return _response(call, f"<disableApiStop><value>{str(is_protected).lower()}</value></disableApiStop>")
 
 
 def _volume_state(number: int) -> str:

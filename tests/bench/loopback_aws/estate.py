@@ -1,7 +1,7 @@
 """What the invented account holds, and what a correct sweep must find in it."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 ACCOUNT = "123456789012"
@@ -14,6 +14,7 @@ DAY = 24 * HOUR
 #: The GPUs of each ten instances.
 MIX = (1, 1, 1, 1, 1, 1, 1, 4, 4, 8)
 KEEP_LAST = 3
+GROUP_SIZE = 5
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,16 @@ def endpoint_name(endpoint: int) -> str:
     return f"model-{endpoint:017x}"
 
 
+def group_name(group: int) -> str:
+    return f"serving-{group:017x}"
+
+
+def notebook_name(notebook: int) -> str:
+    return f"notebook-{notebook:017x}"
+
+
 def number_in(name: str) -> int:
-    """Undoes the three above."""
+    """Undoes the five above."""
     return int(name.rpartition("-")[2], 16)
 
 
@@ -103,12 +112,24 @@ def takes_requests(endpoint: int) -> bool:
     return endpoint % 10 != 0
 
 
+def has_load_balancer(group: int) -> bool:
+    return group % 2 == 0
+
+
+def is_in_use(notebook: int) -> bool:
+    return notebook % 10 != 0
+
+
 @dataclass(frozen=True)
 class Estate:
     """All of it is in the home region. Every account that is asked holds the same."""
 
     #: Each instance's number of GPUs.
     fleet: tuple[int, ...] = ()
+    #: Their members are the last of the fleet.
+    groups: int = 0
+    #: Each has one GPU, and runs gpusweep-agent.
+    notebooks: int = 0
     endpoints: int = 0
     volumes: int = 0
     training_runs: int = 0
@@ -128,24 +149,53 @@ class Estate:
     def objects(self) -> int:
         return self.checkpoints * self.objects_a_step
 
+    @property
+    def lone_instances(self) -> int:
+        return len(self.fleet) - self.groups * GROUP_SIZE
+
+    def with_groups(self, count: int) -> "Estate":
+        members = tuple(gpus for gpus in fleet_of_instances(count) for _ in range(GROUP_SIZE))
+        return replace(self, fleet=self.fleet[: self.lone_instances] + members, groups=count)
+
+    def members_of(self, group: int) -> range:
+        first = self.lone_instances + group * GROUP_SIZE
+        return range(first, first + GROUP_SIZE)
+
+    def group_of(self, instance: int) -> int | None:
+        return None if instance < self.lone_instances else (instance - self.lone_instances) // GROUP_SIZE
+
+    def role(self, instance: int) -> Role:
+        """The members of a group all do the same."""
+        group = self.group_of(instance)
+        return role_of(instance if group is None else group)
+
     def launched_at(self, instance: int) -> int:
-        return self.made_at - (HOUR if role_of(instance) is Role.JUST_STARTED else 90 * DAY)
+        return self.made_at - (HOUR if self.role(instance) is Role.JUST_STARTED else 90 * DAY)
 
     def checkpoint_folder(self, checkpoint: int) -> str:
         run, step = divmod(checkpoint, self.steps_a_run)
         return f"team-{run // 50:04}/pretraining-run-{run:06}/step-{step:07}"
 
     def resources(self) -> int:
-        return len(self.fleet) + self.endpoints + self.volumes + self.checkpoints
+        return (
+            self.lone_instances
+            + self.groups
+            + self.notebooks
+            + self.endpoints
+            + self.volumes
+            + self.checkpoints
+        )
 
     def instances_to_stop(self) -> set[str]:
-        return {instance_id(n) for n in range(len(self.fleet)) if role_of(n) is Role.IDLE}
+        return {instance_id(n) for n in range(self.lone_instances) if role_of(n) is Role.IDLE}
 
     def to_flag(self) -> set[str]:
         """What the idle, orphaned and stale rules must flag, whether or not a guard then holds it."""
         unflagged = (Role.BUSY, Role.BURST, Role.JUST_STARTED)
         return {
-            *(instance_id(n) for n in range(len(self.fleet)) if role_of(n) not in unflagged),
+            *(instance_id(n) for n in range(self.lone_instances) if role_of(n) not in unflagged),
+            *(group_name(n) for n in range(self.groups) if role_of(n) not in unflagged),
+            *(notebook_name(n) for n in range(self.notebooks) if not is_in_use(n)),
             *(endpoint_name(n) for n in range(self.endpoints) if not takes_requests(n)),
             *(volume_id(n) for n in range(self.volumes) if not is_attached(n) and not was_just_detached(n)),
             *(

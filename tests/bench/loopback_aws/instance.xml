@@ -43,6 +43,7 @@
         <item><key>team</key><value>team-{team}</value></item>
         <item><key>project</key><value>pretraining</value></item>
         <item><key>owner</key><value>team-{team}@example.com</value></item>
+        {group_tag}
       </tagSet>
       <hypervisor>xen</hypervisor>
       <networkInterfaceSet>

@@ -27,10 +27,15 @@ RECENT_DATAPOINTS = Rate(180_000, 180_000)
 OLDER_DATAPOINTS = Rate(396_000, 396_000)
 # For each prefix, taken here for the whole account.
 S3_READS = Rate(5500, 5500)
-# SageMaker and Application Auto Scaling: assumed, for all of a service's operations together.
+# SageMaker and both kinds of Auto Scaling: assumed, for all of a service's operations together.
 ASSUMED = Rate(5, 5)
 
-THROTTLES = {"ec2": ("RequestLimitExceeded", 503), "s3": ("SlowDown", 503), "monitoring": ("Throttling", 400)}
+THROTTLES = {
+    "ec2": ("RequestLimitExceeded", 503),
+    "s3": ("SlowDown", 503),
+    "monitoring": ("Throttling", 400),
+    "autoscaling": ("Throttling", 400),
+}
 
 
 class Throttled(Refusal):
@@ -61,7 +66,7 @@ class Limits:
             self._spend(call, call.operation, CLOUDWATCH[call.operation])
         elif call.service == "s3":
             self._spend(call, "all", S3_READS)
-        elif call.service in ("sagemaker", "application-autoscaling"):
+        elif call.service in ("sagemaker", "application-autoscaling", "autoscaling"):
             self._spend(call, "all", ASSUMED)
 
     def admit_datapoints(self, call: Call, count: int, is_recent: bool) -> None:

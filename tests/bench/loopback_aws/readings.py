@@ -3,13 +3,18 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .autoscaling import target_group
 from .estate import (
     DAY,
+    GROUP_SIZE,
     HOUR,
     Estate,
     Role,
+    has_load_balancer,
     instance_id,
     is_attached,
+    is_in_use,
+    notebook_name,
     number_in,
     role_of,
     takes_requests,
@@ -31,6 +36,23 @@ HOST_MEMORY = "mem_used_percent"
 GPU_DIMENSIONS = {"name": "Tesla T4", "arch": "Turing"}
 ENDPOINT_USE = ("CPUUtilization", "MemoryUtilization", "GPUUtilization", "GPUMemoryUtilization")
 VOLUME_METRICS = ("VolumeReadOps", "VolumeWriteOps", "VolumeIdleTime")
+OWN_NAMESPACE = "GpuSweep"
+#: gpusweep-agent on a notebook, of its GPU and then of its host: when idle, and when working.
+NOTEBOOK_GPU = {
+    "Utilization": (0.0, 87.0),
+    "PowerWatts": (27.0, 66.0),
+    "VideoUtilization": (0.0, 0.0),
+    "MemoryUsedMiB": (400.0, 13000.0),
+}
+NOTEBOOK_HOST = {
+    "LocalDiskUsedBytes": (0.0, 0.0),
+    "TerminalInput": (0.0, 0.0),
+    "CPUUtilization": (0.2, 60.0),
+    "NetworkIn": (2e4, 9e8),
+    "NetworkOut": (2e4, 2e4),
+}
+BALANCER_NAMESPACE = "AWS/ApplicationELB"
+BALANCER = "app/serving/0123456789abcdef"
 
 Dimensions = dict[str, str]
 
@@ -56,7 +78,26 @@ class Readings(NamedTuple):
                 yield at, float(values[stat])
 
 
-def agent_series(estate: Estate, name: str) -> Iterator[Dimensions]:
+class Published(NamedTuple):
+    namespace: str
+    name: str
+    dimensions: Dimensions
+
+
+def published(estate: Estate) -> Iterator[Published]:
+    """The series that have to be found by listing."""
+    for name in (*GPU_METRICS, HOST_MEMORY):
+        yield from (Published(AGENT_NAMESPACE, name, each) for each in _agent_series(estate, name))
+    for notebook in range(estate.notebooks):
+        own = {"NotebookInstanceName": notebook_name(notebook)}
+        yield from (Published(OWN_NAMESPACE, name, own | {"Gpu": "0"}) for name in NOTEBOOK_GPU)
+        yield from (Published(OWN_NAMESPACE, name, own) for name in NOTEBOOK_HOST)
+    for group in filter(has_load_balancer, range(estate.groups)):
+        own = {"LoadBalancer": BALANCER, "TargetGroup": target_group(group)}
+        yield Published(BALANCER_NAMESPACE, "HealthyHostCount", own)
+
+
+def _agent_series(estate: Estate, name: str) -> Iterator[Dimensions]:
     for number, gpus in enumerate(estate.fleet if estate.has_agent else ()):
         own = {"InstanceId": instance_id(number)}
         if name in GPU_METRICS:
@@ -69,6 +110,12 @@ def readings(estate: Estate, namespace: str, name: str, dimensions: Dimensions) 
     """A metric is its whole set of dimensions: any other set has no readings."""
     if "InstanceId" in dimensions and number_in(dimensions["InstanceId"]) < len(estate.fleet):
         return _of_instance(estate, namespace, name, dimensions)
+    if namespace == OWN_NAMESPACE and "NotebookInstanceName" in dimensions:
+        levels = (NOTEBOOK_GPU if dimensions.get("Gpu") == "0" else NOTEBOOK_HOST).get(name)
+        return Readings(levels[is_in_use(number_in(dimensions["NotebookInstanceName"]))]) if levels else None
+    if namespace == BALANCER_NAMESPACE and dimensions.keys() == {"LoadBalancer", "TargetGroup"}:
+        requests = 60.0 if role_of(number_in(dimensions["TargetGroup"])) is Role.BUSY else 0.0
+        return {"HealthyHostCount": Readings(GROUP_SIZE), "RequestCount": Readings(requests)}.get(name)
     if namespace == "AWS/EBS" and name in VOLUME_METRICS and dimensions.keys() == {"VolumeId"}:
         number = number_in(dimensions["VolumeId"])
         if was_just_detached(number):
@@ -83,7 +130,7 @@ def readings(estate: Estate, namespace: str, name: str, dimensions: Dimensions) 
 
 def _of_instance(estate: Estate, namespace: str, name: str, dimensions: Dimensions) -> Readings | None:
     number = number_in(dimensions["InstanceId"])
-    role, since, gpus = role_of(number), estate.launched_at(number), estate.fleet[number]
+    role, since, gpus = estate.role(number), estate.launched_at(number), estate.fleet[number]
     is_whole = len(dimensions) == 1
     if namespace == AGENT_NAMESPACE and name in GPU_METRICS:
         gpu = gpus - 1 if is_whole else int(dimensions.get("index", gpus))

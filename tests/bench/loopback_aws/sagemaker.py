@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from .estate import DAY, Estate, endpoint_name
+from .estate import DAY, Estate, endpoint_name, notebook_name
 from .wire import Call, Operations, Reply
 
 VARIANT = "AllTraffic"
@@ -14,7 +14,6 @@ EMPTY = {
     "ListInferenceComponents": "InferenceComponents",
     "ListInferenceRouters": "InferenceRouters",
     "ListMonitoringSchedules": "MonitoringScheduleSummaries",
-    "ListNotebookInstances": "NotebookInstances",
     "ListTrainingJobs": "TrainingJobSummaries",
     "DescribeScalableTargets": "ScalableTargets",
 }
@@ -30,6 +29,8 @@ class SageMaker:
             **dict.fromkeys(EMPTY, lambda call: call.document({EMPTY[call.operation]: []})),
             "ListEndpoints": lambda call: self._listing(call, "Endpoints", self._endpoint_summary),
             "ListModels": lambda call: self._listing(call, "Models", self._model_summary),
+            "ListNotebookInstances": self._notebooks,
+            "DescribeNotebookInstance": self._notebook,
             "ListTags": lambda call: call.document({"Tags": [{"Key": "team", "Value": "serving"}]}),
             "DescribeEndpoint": self._endpoint,
             "DescribeEndpointConfig": self._config,
@@ -39,6 +40,23 @@ class SageMaker:
     def _listing(self, call: Call, field: str, summary: Callable[[Call, str], dict[str, Any]]) -> Reply:
         page, token = call.page(self._estate.seen_from(call.region).endpoints, 10, 1, 100)
         return call.document({field: [summary(call, endpoint_name(at)) for at in page], "NextToken": token})
+
+    def _notebooks(self, call: Call) -> Reply:
+        page, token = call.page(self._estate.seen_from(call.region).notebooks, 10, 1, 100)
+        listed = [self._notebook_summary(call, notebook_name(at)) for at in page]
+        return call.document({"NotebookInstances": listed, "NextToken": token})
+
+    def _notebook_summary(self, call: Call, name: str) -> dict[str, Any]:
+        state = {
+            "NotebookInstanceStatus": "InService",
+            "LastModifiedTime": self._made_at,
+            "InstanceType": "ml.g4dn.xlarge",
+        }
+        return self._named(call, "NotebookInstance", "notebook-instance", name) | state
+
+    def _notebook(self, call: Call) -> Reply:
+        summary = self._notebook_summary(call, call.params["NotebookInstanceName"])
+        return call.document(summary | {"PlatformIdentifier": "notebook-al2023-v1"})
 
     def _named(self, call: Call, field: str, kind: str, name: str) -> dict[str, Any]:
         arn = f"arn:aws:sagemaker:{call.region}:{call.account}:{kind}/{name}"

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Self, cast
 
 from . import account, ec2, sagemaker
+from .autoscaling import AutoScaling
 from .cloudwatch import CloudWatch
 from .estate import Estate
 from .limits import Limits, Throttled
@@ -41,6 +42,7 @@ class LoopbackAws:
         self._operations = {
             **account.operations(self.parameters),
             **self.ec2.operations(),
+            **AutoScaling(estate).operations(),
             **sagemaker.SageMaker(estate).operations(),
             **CloudWatch(estate, self.limits).operations(),
             **self.s3.operations(),

@@ -62,11 +62,13 @@ class Call:
         """A list in the query protocol: `name.1`, `name.2` and so on."""
         return [value for key, value in self.params.items() if key.rpartition(".")[0] == name]
 
-    def page(self, total: int, default: int, least: int, most: int) -> tuple[range, str | None]:
-        """The positions that `MaxResults` and `NextToken` ask for, and the next token."""
-        size = int(self.params.get("MaxResults", default))
-        if "MaxResults" in self.params and not least <= size <= most:
-            raise Refusal("ValidationException", f"MaxResults must be from {least} to {most}")
+    def page(
+        self, total: int, default: int, least: int, most: int, size_key: str = "MaxResults"
+    ) -> tuple[range, str | None]:
+        """The positions that `size_key` and `NextToken` ask for, and the next token."""
+        size = int(self.params.get(size_key, default))
+        if size_key in self.params and not least <= size <= most:
+            raise Refusal("ValidationException", f"{size_key} must be from {least} to {most}")
         first = int(self.params.get("NextToken", 0))
         end = min(first + size, total)
         return range(first, end), str(end) if end < total else None
@@ -77,12 +79,19 @@ class Call:
             return cbor_reply(cbor2.dumps(fields), status)
         return Reply(json.dumps(fields).encode(), status, {"content-type": "application/x-amz-json-1.1"})
 
+    def result(self, fields: str) -> Reply:
+        """In the query protocol, as every service but EC2 speaks it."""
+        name = self.operation
+        return Reply(f"<{name}Response><{name}Result>{fields}</{name}Result></{name}Response>".encode())
+
     def refuse(self, refusal: Refusal) -> Reply:
         if self.protocol in ("cbor", "json"):
             return self.document({"__type": refusal.code, "message": refusal.message}, refusal.status)
         error = f"<Error><Code>{refusal.code}</Code><Message>{refusal.message}</Message></Error>"
-        if self.protocol == "query":
+        if self.service == "ec2":
             error = f"<Response><Errors>{error}</Errors></Response>"
+        elif self.protocol == "query":
+            error = f"<ErrorResponse>{error}</ErrorResponse>"
         return Reply(error.encode(), refusal.status)
 
 
