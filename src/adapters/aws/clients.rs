@@ -1,7 +1,7 @@
 //! The clients of a sweep, for the caller and for each account and region.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -21,6 +21,7 @@ use super::{kinds, members};
 use crate::domain::fetched::Fault;
 use crate::domain::report::SweepCost;
 use crate::domain::scope::Scope;
+use crate::domain::series::Dimensions;
 use crate::engine::observe::instance::hosts::Hosts;
 use crate::engine::observe::ports::Observe;
 use crate::engine::ports::{Act, ActorFactory, Cloud};
@@ -76,6 +77,8 @@ pub(super) struct Regional {
     pub(super) metric_sources: Option<Rc<Sources>>,
     pub(super) clusters: Option<Rc<Clusters>>,
     pub(super) shared: Rc<Shared>,
+    /// Those that have been listed, so that all of a GPU's series hold one copy.
+    pub(super) dimensions: RefCell<HashSet<Dimensions>>,
 }
 
 impl Aws {
@@ -191,6 +194,7 @@ impl Regional {
             metric_sources: None,
             clusters: None,
             shared: Rc::default(),
+            dimensions: RefCell::default(),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Finding and reading metrics, by exact dimensions. SEARCH and Metrics Insights drop series without saying so.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use aws_sdk_cloudwatch::types::{self as sdk, Dimension, DimensionFilter, MetricDataQuery, MetricStat, StatusCode};
 
@@ -11,6 +13,7 @@ use crate::domain::kind::Kind;
 use crate::domain::series::{MetricId, Series, Stat, Window};
 use crate::domain::time::Span;
 use crate::engine::observe::ports::{MetricFilter, Metrics, Query};
+use crate::engine::paging::Paging;
 
 pub const GRANTS: &[Grant] = &[
     Grant::new("FindMetrics", Access::Read, &["cloudwatch:ListMetrics"])
@@ -27,16 +30,20 @@ pub const GRANTS: &[Grant] = &[
 #[async_trait(?Send)]
 impl Metrics for Regional {
     async fn list_metrics(&self, filter: MetricFilter<'_>) -> Result<Vec<MetricId>, Fault> {
-        let dimension =
-            filter.dimension.map(|(name, value)| vec![DimensionFilter::builder().name(name).value(value).build()]);
-        let call = self.cloudwatch().list_metrics().set_namespace(filter.namespace.map(str::to_owned));
-        let call = call.set_metric_name(filter.name.map(str::to_owned)).set_dimensions(dimension);
-        let mut ids = Vec::new();
-        self.shared.allowances.metric_listings.take(1.0, self.caller.until).await;
-        self.caller
-            .pages("ListMetrics", all_pages!(call), |page| ids.extend(page.metrics().iter().filter_map(metric_id)))
-            .await?;
-        Ok(ids)
+        let (mut ids, mut paging) = (Vec::new(), Paging::default());
+        loop {
+            let (page, next) = self.metrics_page(filter, paging.token.clone()).await?;
+            ids.extend(page);
+            if !paging.follow("ListMetrics", next)? {
+                return Ok(ids);
+            }
+        }
+    }
+
+    async fn list_small_namespace(&self, namespace: &str) -> Result<Option<Vec<MetricId>>, Fault> {
+        let filter = MetricFilter { namespace: Some(namespace), ..MetricFilter::default() };
+        let (page, next) = self.metrics_page(filter, None).await?;
+        Ok((!Paging::default().follow("ListMetrics", next)?).then_some(page))
     }
 
     async fn read_metrics(
@@ -71,6 +78,35 @@ impl Metrics for Regional {
             return Err(Fault::unanswered(format!("GetMetricData answered in part: {warning}")));
         }
         Ok(answers.into_iter().map(Answer::finish).collect())
+    }
+}
+
+impl Regional {
+    /// With the next page's token. The rate limit counts each page as a call.
+    async fn metrics_page(
+        &self,
+        filter: MetricFilter<'_>,
+        token: Option<String>,
+    ) -> Result<(Vec<MetricId>, Option<String>), Fault> {
+        let dimension =
+            filter.dimension.map(|(name, value)| vec![DimensionFilter::builder().name(name).value(value).build()]);
+        let call = self.cloudwatch().list_metrics().set_namespace(filter.namespace.map(str::to_owned));
+        let call = call.set_metric_name(filter.name.map(str::to_owned)).set_dimensions(dimension);
+        self.shared.allowances.metric_listings.take(1.0, self.caller.until).await;
+        let page = self.caller.send("ListMetrics", call.set_next_token(token).send()).await?;
+        Ok((
+            page.metrics().iter().filter_map(metric_id).map(|id| self.sharing_dimensions(id)).collect(),
+            page.next_token,
+        ))
+    }
+
+    fn sharing_dimensions(&self, id: MetricId) -> MetricId {
+        let mut listed = self.dimensions.borrow_mut();
+        if let Some(same) = listed.get(&id.dimensions) {
+            return MetricId { dimensions: Arc::clone(same), ..id };
+        }
+        listed.insert(Arc::clone(&id.dimensions));
+        id
     }
 }
 

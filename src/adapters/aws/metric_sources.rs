@@ -97,7 +97,7 @@ impl Regional {
         let apis = sources.iter().flat_map(|all| all.prometheus.iter().map(|source| self.promql(source, &all.home)));
         let prometheus = apis.map(|api| PrometheusGpus::new(api, Rc::clone(&hosts), window)).collect();
         let own_names = sources.map_or(&[][..], |sources| &sources.own_names);
-        AllSources { cloudwatch: CloudWatchGpus { metrics: self, own_names, hosts }, prometheus }
+        AllSources { cloudwatch: CloudWatchGpus::new(self, own_names, hosts), prometheus }
     }
 }
 

@@ -3,10 +3,11 @@
 mod lookalike;
 pub mod names;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use async_trait::async_trait;
+use tokio::sync::OnceCell;
 
 use self::names::{POWER_SHARE, PUBLISHED, host_metrics, recognise};
 use crate::domain::fetched::{Fault, Fetched};
@@ -24,10 +25,15 @@ use crate::engine::observe::ports::{MetricFilter, Metrics};
 /// Every name of a pass at once. ListMetrics allows 25 calls a second.
 const LISTINGS_AT_ONCE: usize = 16;
 
+/// All the series of a namespace, or `None` if they take more than a page.
+type WholeNamespace = Result<Option<Vec<MetricId>>, Fault>;
+
 pub struct CloudWatchGpus<'a> {
-    pub metrics: &'a dyn Metrics,
-    pub own_names: &'a [OwnName],
-    pub hosts: Rc<Hosts>,
+    metrics: &'a dyn Metrics,
+    own_names: &'a [OwnName],
+    hosts: Rc<Hosts>,
+    /// A source's own namespace is often empty or small, and then one call stands for those of all its names.
+    namespaces: BTreeMap<&'static str, OnceCell<WholeNamespace>>,
 }
 
 #[async_trait(?Send)]
@@ -77,13 +83,31 @@ impl GpuMetrics for CloudWatchGpus<'_> {
     }
 }
 
-impl CloudWatchGpus<'_> {
+impl<'a> CloudWatchGpus<'a> {
+    pub fn new(metrics: &'a dyn Metrics, own_names: &'a [OwnName], hosts: Rc<Hosts>) -> Self {
+        let listed = PUBLISHED.iter().filter(|known| known.source != Source::Ec2);
+        let namespaces = listed.filter_map(|known| Some((known.source.namespace()?, OnceCell::new()))).collect();
+        Self { metrics, own_names, hosts, namespaces }
+    }
+
     async fn list(&self, filters: impl Iterator<Item = MetricFilter<'_>>) -> Result<BTreeSet<MetricId>, Fault> {
         let mut listed = BTreeSet::new();
-        for listing in each(filters, LISTINGS_AT_ONCE, |filter| self.metrics.list_metrics(filter)).await {
+        for listing in each(filters, LISTINGS_AT_ONCE, |filter| self.list_one(filter)).await {
             listed.extend(listing?);
         }
         Ok(listed)
+    }
+
+    async fn list_one(&self, filter: MetricFilter<'_>) -> Result<Vec<MetricId>, Fault> {
+        if let MetricFilter { namespace: Some(namespace), name: Some(name), dimension: None } = filter
+            && let Some(whole) = self.namespaces.get(namespace)
+        {
+            let whole = whole.get_or_init(|| self.metrics.list_small_namespace(namespace)).await;
+            if let Some(all) = whole.as_ref().map_err(Fault::clone)? {
+                return Ok(all.iter().filter(|id| id.name == name).cloned().collect());
+            }
+        }
+        self.metrics.list_metrics(filter).await
     }
 
     fn own_name(&self, id: &MetricId) -> Option<&OwnName> {

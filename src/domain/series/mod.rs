@@ -3,6 +3,8 @@
 mod packed;
 mod values;
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 pub use self::values::Values;
@@ -22,9 +24,11 @@ pub struct MetricId {
     /// CloudWatch's, or the name of another source.
     pub namespace: String,
     pub name: String,
-    /// Sorted by name.
-    pub dimensions: Vec<(String, String)>,
+    pub dimensions: Dimensions,
 }
+
+/// Names and values, sorted by name. They are most of an id's size, so its copies share them.
+pub type Dimensions = Arc<[(String, String)]>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Stat {
@@ -66,7 +70,7 @@ impl MetricId {
         let mut dimensions: Vec<_> =
             dimensions.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())).collect();
         dimensions.sort();
-        Self { namespace: namespace.to_owned(), name: name.to_owned(), dimensions }
+        Self { namespace: namespace.to_owned(), name: name.to_owned(), dimensions: dimensions.into() }
     }
 
     pub fn dimension(&self, name: &str) -> Option<&str> {

@@ -134,6 +134,10 @@ pub struct ObjectPage {
 #[async_trait(?Send)]
 pub trait Metrics {
     async fn list_metrics(&self, filter: MetricFilter<'_>) -> Result<Vec<MetricId>, Fault>;
+    /// All that a namespace holds, if a single call can list it.
+    async fn list_small_namespace(&self, _namespace: &str) -> Result<Option<Vec<MetricId>>, Fault> {
+        Ok(None)
+    }
     /// One result for each query, in order. At most 500 queries at once.
     async fn read_metrics(
         &self,

@@ -40,7 +40,7 @@ impl Instances for Access<'_> {
         if self.world().site.is_some() {
             return Box::new(Sources(self));
         }
-        Box::new(CloudWatchGpus { metrics: self, own_names: &[], hosts: Rc::new(hosts) })
+        Box::new(CloudWatchGpus::new(self, &[], Rc::new(hosts)))
     }
 
     async fn hosts(&self) -> Result<Rc<Hosts>, Fault> {
