@@ -11,6 +11,9 @@ use crate::engine::each;
 use crate::engine::observe::LOOK_UPS_AT_ONCE;
 use crate::engine::observe::ports::Observe;
 
+/// A third of the burst that EC2 allows. Past the burst, the adapter spaces the calls out.
+const INSTANCES_AT_ONCE: usize = 32;
+
 /// `may_restart` says whether gpusweep itself could be the one to start it again.
 pub async fn look_up(
     cloud: &dyn Observe,
@@ -18,12 +21,14 @@ pub async fn look_up(
     may_restart: impl Fn(&Instance) -> bool,
     estate: &mut Estate,
 ) {
-    let replies = each(&mut flagged, LOOK_UPS_AT_ONCE, async |instance| {
+    let replies = each(&mut flagged, INSTANCES_AT_ONCE, async |instance| {
+        // First, so that its pace is the other call's too.
+        let protection = cloud.stop_protection(&instance.id).await;
         let spot = match &instance.setup.spot_request {
             Some(request) => cloud.spot_can_stop(request).await,
             None => Ok(false),
         };
-        (cloud.stop_protection(&instance.id).await, spot, instance)
+        (protection, spot, instance)
     });
     for (protection, spot, instance) in replies.await {
         instance.stop_protection = estate.note(Some(&instance.id), protection);

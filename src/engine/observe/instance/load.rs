@@ -20,8 +20,9 @@ pub struct LoadQueries {
 }
 
 impl LoadQueries {
-    pub fn of(instance: &Instance, power: &Found) -> Self {
-        let power = power.series.get(&instance.id).into_iter().flatten();
+    pub fn of(instance: &Instance, listed: &Found) -> Self {
+        let listed = listed.series.get(&instance.id).into_iter().flatten();
+        let power = listed.filter(|metric| metric.signal == Signal::PowerWatts);
         let metrics = [fewest(instance.signals(Signal::Utilization)), fewest(power)].concat();
         let query = |metric: &Metric| Query { metric: metric.id.clone(), stat: Stat::Average };
         let series = metrics.into_iter().map(|metric| (metric.signal, query(metric), Fetched::NotFetched)).collect();

@@ -18,7 +18,7 @@ use async_trait::async_trait;
 use self::gpu_metrics::GpuMetrics;
 use self::guards::look_up;
 use self::hosts::Hosts;
-use self::series::{MOST_ASKED_BY_ID, Members, Pass, needs, read_metrics};
+use self::series::{Ahead, ListedAhead, MOST_ASKED_BY_ID, Members, Pass, needs, read_metrics};
 pub use super::ports::Instances as Port;
 use super::ports::Observe;
 use super::{Focus, LOOK_UPS_AT_ONCE, Lookback, ObserveRequest, Observer, Stopped, Tagged, flagged_ids, prices, zones};
@@ -30,7 +30,6 @@ use crate::domain::kinds::instance::data::{Instance, Spec, State};
 use crate::domain::kinds::instance::off_hours::awaits_notice;
 use crate::domain::kinds::instance::operation::{self, Wake};
 use crate::domain::kinds::instance::scheduled_job;
-use crate::domain::kinds::instance::signals::Signal;
 use crate::domain::kinds::instance::start::fell_back;
 use crate::domain::kinds::instance::{before_stop, is_quiet, judge_all, preparing, selects};
 use crate::domain::kinds::judge::Judged;
@@ -144,17 +143,26 @@ pub async fn read(cloud: &dyn Observe, request: ObserveRequest<'_>, members: &Me
     let reads_load = !selected.is_empty() && !matches!(request.focus, Focus::Resources { earlier: Some(_), .. });
     let hosts = Hosts::among_others(&instances, request, estate).await;
     let gpu_metrics = &*cloud.gpu_metrics(hosts, Window::ending(request.now, DAY));
-    let is_power = |signal| reads_load && signal == Signal::PowerWatts;
-    let (priced, power, ()) = futures::join!(
+    let is_loaded = |instance: &&Instance| reads_load && selected.contains_key(&instance.id);
+    let ahead = if reads_load { Ahead::of(instances.iter().filter(is_loaded)) } else { Ahead::Nothing };
+    // Utilization goes first, since its series are read while the others are still being listed.
+    let ((), listed, priced) = futures::join!(
+        read_metrics(
+            gpu_metrics,
+            request,
+            &mut instances,
+            &selected,
+            Pass::Utilization,
+            ListedAhead::default(),
+            estate
+        ),
+        ahead.list(gpu_metrics, request),
         prices.read(cloud, request),
-        gpu_metrics.find(&is_power),
-        read_metrics(gpu_metrics, request, &mut instances, &selected, Pass::Utilization, estate),
     );
     estate.absorb(priced);
-    let unlisted = power.as_ref().err().cloned();
-    let power = power.unwrap_or_default();
-    let loaded = instances.iter().filter(|instance| reads_load && selected.contains_key(&instance.id));
-    let queries = loaded.map(|instance| load::LoadQueries::of(instance, &power)).collect();
+    let unlisted = listed.as_ref().err().cloned();
+    let listed = listed.unwrap_or_default();
+    let queries = instances.iter().filter(is_loaded).map(|it| load::LoadQueries::of(it, &listed.found)).collect();
     let facts = request.facts(estate);
     let may_be_flagged = |instance: &Instance, rule: &Rule| {
         // A member keeps its group's hours.
@@ -169,41 +177,48 @@ pub async fn read(cloud: &dyn Observe, request: ObserveRequest<'_>, members: &Me
                 || ((!instance.is_accelerated() || is_quiet(instance, rule.floor, rule.window, request.now))
                     && may_be_flagged(instance, rule)))
     });
-    let ((mut loads, fault), ()) = futures::join!(
-        load::read(gpu_metrics, queries, request.now),
-        read_metrics(gpu_metrics, request, &mut instances, &quiet, Pass::Detail, estate),
-    );
+    let evidence = async {
+        read_metrics(gpu_metrics, request, &mut instances, &quiet, Pass::Detail, listed, estate).await;
+        for instance in &mut instances {
+            let target = Target::new(Kind::Instance, &instance.id);
+            request
+                .ledger
+                .view()
+                .preparations(&target, request.now)
+                .for_each(|window| before_stop::discount_own_work(instance, window));
+        }
+        let reported =
+            instances.iter_mut().filter(|instance| reads_load && instance.is_accelerated() && is_in_focus(instance));
+        if let Err(fault) = unmonitored::look_into(gpu_metrics, request, reported).await {
+            estate.notes.push(format!("Less is said of the unmonitored instances: {fault}."));
+        }
+        let is_alone = |it: &Instance| is_in_focus(it) && !members.contains_key(&it.id);
+        let alone = instances.iter_mut().filter(|it| is_alone(it)).collect();
+        sizing::read_history(cloud, gpu_metrics, request, alone, estate).await;
+
+        instances.retain(|instance| instance.state != State::Terminated);
+        let in_focus = instances.iter().filter(|it| it.is_accelerated() && is_alone(it)).map(|it| it.id.clone());
+        let in_focus: BTreeSet<String> = in_focus.collect();
+        estate.instances = Fetched::Known(instances);
+        look_up_flagged(cloud, gpu_metrics, request, in_focus, estate).await;
+    };
+    // No verdict rests on the load, so it takes its turn after the evidence, and the look-ups do not wait for it.
+    let ((), (mut loads, fault)) = futures::join!(evidence, load::read(gpu_metrics, queries, request.now));
     estate.notes.extend(
         fault.or(unlisted).map(|fault| format!("Some use and energy is worked out from peaks, not means: {fault}.")),
     );
-    for instance in &mut instances {
-        let target = Target::new(Kind::Instance, &instance.id);
-        request
-            .ledger
-            .view()
-            .preparations(&target, request.now)
-            .for_each(|window| before_stop::discount_own_work(instance, window));
+    for instance in estate.instances.known_mut().into_iter().flatten() {
+        instance.load = loads.remove(&instance.id).unwrap_or_default();
     }
-    instances.iter_mut().for_each(|instance| instance.load = loads.remove(&instance.id).unwrap_or_default());
-    let reported =
-        instances.iter_mut().filter(|instance| reads_load && instance.is_accelerated() && is_in_focus(instance));
-    if let Err(fault) = unmonitored::look_into(gpu_metrics, request, reported).await {
-        estate.notes.push(format!("Less is said of the unmonitored instances: {fault}."));
-    }
-    sizing::read_history(
-        cloud,
-        gpu_metrics,
-        request,
-        instances.iter_mut().filter(|it| is_in_focus(it) && !members.contains_key(&it.id)).collect(),
-        estate,
-    )
-    .await;
+}
 
-    instances.retain(|instance| instance.state != State::Terminated);
-    let in_focus =
-        instances.iter().filter(|it| it.is_accelerated() && is_in_focus(it) && !members.contains_key(&it.id));
-    let in_focus: BTreeSet<String> = in_focus.map(|instance| instance.id.clone()).collect();
-    estate.instances = Fetched::Known(instances);
+async fn look_up_flagged(
+    cloud: &dyn Observe,
+    gpu_metrics: &dyn GpuMetrics,
+    request: ObserveRequest<'_>,
+    in_focus: BTreeSet<String>,
+    estate: &mut Estate,
+) {
     let flagged = if request.is_capture() { in_focus } else { &to_look_up(request.facts(estate)) & &in_focus };
     let Fetched::Known(mut instances) = std::mem::take(&mut estate.instances) else { return };
     let may_restart = |instance: &Instance| {
@@ -223,10 +238,14 @@ fn has_nightly_rule(request: ObserveRequest<'_>) -> bool {
 
 /// Of those that nothing else keeps on tonight. One that is stopped each night has no earlier night to show.
 async fn read_work_starts(gpu_metrics: &dyn GpuMetrics, request: ObserveRequest<'_>, estate: &mut Estate) {
+    let has_earlier_nights = |it: &Instance| it.is_running() && request.now - it.launched_at > DAY.times(2);
+    if !estate.instances().iter().any(has_earlier_nights) {
+        return;
+    }
     let is_free = |it: &Judged<'_>| it.rule.when == Condition::OffHours && it.finding.guards.iter().all(is_brief);
     let free = flagged_ids(judge_all(request.facts(estate)).into_iter().filter(is_free).collect());
     let Fetched::Known(mut instances) = std::mem::take(&mut estate.instances) else { return };
-    let chosen = instances.iter_mut().filter(|it| free.contains(&it.id) && request.now - it.launched_at > DAY.times(2));
+    let chosen = instances.iter_mut().filter(|it| free.contains(&it.id) && has_earlier_nights(it));
     let lookback = Lookback::new(scheduled_job::LOOKBACK, BUCKET, request.now);
     work_starts::read(gpu_metrics, chosen.collect(), lookback, request.now, estate).await;
     estate.instances = Fetched::Known(instances);

@@ -21,6 +21,9 @@ use crate::engine::observe::{Focus, ObserveRequest};
 /// Past this many, a listing of the scope takes fewer calls than asking for each.
 pub const MOST_ASKED_BY_ID: usize = 20;
 
+/// Past this many, each metric's listing takes several pages, one after another.
+const ACCELERATORS_A_PAGE: u32 = 500;
+
 /// The longest window that each instance's metrics must cover, by its id.
 type Needs = BTreeMap<String, Span>;
 
@@ -85,6 +88,49 @@ impl Pass {
     fn reads(self, signal: Signal) -> bool {
         (signal == Signal::Utilization) == (self == Self::Utilization)
     }
+
+    fn lists(self, signal: Signal, request: ObserveRequest<'_>) -> bool {
+        let sizes = || request.rules(Kind::Instance).any(|rule| rule.when == Condition::Oversized);
+        self.reads(signal) && (!signal.only_informs_sizing() || sizes())
+    }
+}
+
+/// Which of the second pass's series are listed during the first.
+#[derive(Clone, Copy, Default)]
+pub enum Ahead {
+    #[default]
+    Nothing,
+    /// The load needs these, even of the busy.
+    Power,
+    /// A large fleet is almost sure to have a quiet instance, and its listings are slow.
+    All,
+}
+
+/// Series that a pass need not list again.
+#[derive(Default)]
+pub struct ListedAhead {
+    ahead: Ahead,
+    pub found: Found,
+}
+
+impl Ahead {
+    pub fn of<'a>(instances: impl Iterator<Item = &'a Instance>) -> Self {
+        let accelerators: u32 = instances.filter_map(|it| it.spec.known()).map(|spec| spec.accelerators).sum();
+        if accelerators > ACCELERATORS_A_PAGE { Self::All } else { Self::Power }
+    }
+
+    pub async fn list(self, gpu_metrics: &dyn GpuMetrics, request: ObserveRequest<'_>) -> Result<ListedAhead, Fault> {
+        let found = gpu_metrics.find(&|signal| self.covers(signal) && Pass::Detail.lists(signal, request)).await?;
+        Ok(ListedAhead { ahead: self, found })
+    }
+
+    fn covers(self, signal: Signal) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::Power => signal == Signal::PowerWatts,
+            Self::All => true,
+        }
+    }
 }
 
 pub async fn read_metrics(
@@ -93,12 +139,13 @@ pub async fn read_metrics(
     instances: &mut [Instance],
     needs: &Needs,
     pass: Pass,
+    listed: ListedAhead,
     estate: &mut Estate,
 ) {
     if needs.is_empty() {
         return;
     }
-    discover(gpu_metrics, request, instances, needs, pass, estate).await;
+    discover(gpu_metrics, request, instances, needs, pass, listed, estate).await;
     let mut wanted = Vec::new();
     for instance in instances {
         let (Some(window), Fetched::Known(metrics)) = (needs.get(&instance.id), &mut instance.metrics) else {
@@ -145,9 +192,9 @@ async fn discover(
     instances: &mut [Instance],
     needs: &Needs,
     pass: Pass,
+    ListedAhead { ahead, mut found }: ListedAhead,
     estate: &mut Estate,
 ) {
-    let sizes = request.rules(Kind::Instance).any(|rule| rule.when == Condition::Oversized);
     let found = match request.focus {
         // Asking by instance finds every signal at once, so the second pass has nothing to add.
         Focus::Resources { earlier: Some(earlier), .. } if needs.len() <= MOST_ASKED_BY_ID => match pass {
@@ -158,7 +205,10 @@ async fn discover(
             }
             Pass::Detail => return,
         },
-        _ => gpu_metrics.find(&|signal| pass.reads(signal) && (sizes || !signal.only_informs_sizing())).await,
+        _ => gpu_metrics.find(&|signal| pass.lists(signal, request) && !ahead.covers(signal)).await.map(|rest| {
+            found.absorb(rest);
+            found
+        }),
     };
     add_found(found, instances.iter_mut().filter(|instance| needs.contains_key(&instance.id)), estate);
 }
