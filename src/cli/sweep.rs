@@ -85,7 +85,7 @@ async fn live(settings: Settings, only: &RuleFilter, apply: bool) -> Result<Repo
     if let Some(policy) = policy.as_ref().filter(|_| apply) {
         setup::check_can_apply(policy, only)?;
     }
-    let setup = Setup::new(setup::connect().await?, settings, policy).await?;
+    let setup = Setup::locating_store(setup::connect().await?, settings, policy).await?;
     setup.policy.warnings().iter().for_each(|warning| terminal::complain("warning", warning));
     let (store, note) = if apply {
         setup::check_can_apply(&setup.policy, only)?;

@@ -8,6 +8,7 @@ use super::{Failure, Settings, parse_policy};
 use crate::adapters::aws::{Aws, Identity};
 use crate::adapters::clock::WallClock;
 use crate::adapters::environment::{user, variable};
+use crate::domain::fetched::Fault;
 use crate::domain::format::digest;
 use crate::domain::policy::{Policy, Regions, RuleFilter, accounts};
 use crate::domain::policy_file::LARGEST_FILE;
@@ -29,6 +30,8 @@ pub struct Setup {
     pub policy: Policy,
     pub settings: Settings,
     directory: Option<SlackDirectory>,
+    /// Parameter Store's answer on where the store is, if it has been asked already.
+    pub(super) state_parameter: Option<Result<Option<String>, Fault>>,
 }
 
 pub async fn connect() -> Result<Aws, Failure> {
@@ -49,14 +52,18 @@ pub fn member_role(named: &accounts::Accounts) -> Result<String, Failure> {
     Ok(given.map_err(|why| Failure::Usage(format!("{MEMBER_ROLE}: {why}")))?.unwrap_or_else(|| named.role.clone()))
 }
 
+pub(super) fn or_first_region(aws: Aws, settings: &Settings, local_policy: Option<&Policy>) -> Aws {
+    let listed = local_policy.into_iter().flat_map(|policy| match &policy.regions {
+        Regions::Listed(names) => names.as_slice(),
+        _ => &[],
+    });
+    aws.or_region(settings.regions.iter().chain(listed).next().map(String::as_str))
+}
+
 impl Setup {
     /// `local_policy` is read by the caller first, so that a bad one is refused before anything reaches for AWS.
     pub async fn new(aws: Aws, settings: Settings, local_policy: Option<Policy>) -> Result<Self, Failure> {
-        let listed = local_policy.iter().flat_map(|policy| match &policy.regions {
-            Regions::Listed(names) => names.as_slice(),
-            _ => &[],
-        });
-        let aws = aws.or_region(settings.regions.iter().chain(listed).next().map(String::as_str));
+        let aws = or_first_region(aws, &settings, local_policy.as_ref());
         let policy = match local_policy {
             Some(policy) => policy,
             None => remote_policy(&aws, settings.policy.as_deref().unwrap_or_default()).await?,
@@ -69,7 +76,7 @@ impl Setup {
         let directory = SlackDirectory::new(&aws);
         let aws = aws.with_metric_sources(policy.metrics.clone()).with_members(caller.clone(), role);
         let aws = aws.with_clusters(&settings.clusters(&policy), &caller.account);
-        Ok(Self { aws, caller, policy, settings, directory })
+        Ok(Self { aws, caller, policy, settings, directory, state_parameter: None })
     }
 
     pub async fn from_settings(settings: Settings) -> Result<Self, Failure> {
