@@ -1,13 +1,15 @@
 """The benchmark's own checks, on a small estate. Nothing here is timed."""
 
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import cbor2
 import pytest
-from benches import cluster, custodian, history, prometheus, pruning
+from benches import cluster, custodian, history, large, prometheus, pruning
 from function import invoke_cold
+from invented_cluster.layout import Cluster
 from long_history import nightly_stops, refusals
 from loopback_aws import limits
 from loopback_aws.cloudwatch import CloudWatch
@@ -30,6 +32,17 @@ def test_a_sweep_stops_the_idle_and_none_of_the_four_decoys():
 
     assert len(estate.instances_to_stop()) == 12
     assert measured.billed_metrics >= sum(estate.fleet)
+
+
+def test_a_large_fleet_lists_each_page_once_and_all_names_side_by_side():
+    measured = custodian.gpusweep(BINARIES, Estate(fleet_of_instances(220)))
+
+    listings = [call for call in measured.calls if call.operation == "ListMetrics"]
+    pages = Counter(call.detail for call in listings)
+    assert max(pages.values()) == pages["nvidia_smi_power_draw"] == 2
+    # In the order of their answers.
+    order = [call.detail if call in listings else call.operation for call in measured.calls]
+    assert order.index("nvidia_smi_memory_used") < order.index("GetMetricData")
 
 
 def test_the_function_finds_each_kind_and_a_wrong_verdict_is_refused():
@@ -69,6 +82,15 @@ def test_a_cluster_is_judged_with_fewer_calls_than_it_has_workloads():
     for swept in runs.values():
         assert swept.pods == 600 and swept.calls["list pods"] > 0
         assert swept.calls.total() < 30 and 0 < swept.queries < 30
+
+
+def test_the_function_judges_groups_notebooks_and_a_cluster_in_one_run():
+    estate = Estate(fleet_of_instances(10), notebooks=2).with_groups(12)
+
+    measured = large.measure(BINARIES, estate, Cluster(20), rate_limits=False)
+
+    calls = [call.operation for call in measured.calls]
+    assert (calls.count("DescribeLifecycleHooks"), calls.count("DescribeNotebookInstance")) == (2, 1)
 
 
 def test_pruning_leaves_only_the_last_checkpoints():

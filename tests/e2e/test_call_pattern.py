@@ -44,6 +44,29 @@ def test_metric_batches_are_read_at_the_same_time(world):
     assert hook.hits == 2 and not together.broken
 
 
+def test_no_name_is_listed_twice_and_a_small_namespace_takes_one_call(world):
+    box = world.instance()
+
+    assert world.sweep()[box].verdict == "flagged"
+
+    asked = [
+        (call.params.get("Namespace"), call.params.get("MetricName"))
+        for call in world.aws.calls("ListMetrics")
+    ]
+    assert len(asked) == len(set(asked))
+    assert {each for each in asked if each[0]} == {("GpuSweep", None), ("ContainerInsights", None)}
+
+
+def test_stop_protection_is_asked_of_many_at_the_same_time(world):
+    world.policy(STOP_NOW)
+    boxes = world.instances(20)
+    together = threading.Barrier(len(boxes), timeout=15)
+    hook = world.aws.on("DescribeInstanceAttribute", times=len(boxes)).before(together.wait)
+
+    assert world.sweep().complete
+    assert hook.hits == len(boxes) and not together.broken
+
+
 def test_a_region_without_accelerators_costs_no_cloudwatch_call(world):
     world.instance("m5.large")
 
@@ -51,3 +74,12 @@ def test_a_region_without_accelerators_costs_no_cloudwatch_call(world):
 
     assert world.aws.calls("DescribeInstances")
     assert [call for call in world.aws.log if call.service == "monitoring"] == []
+
+
+def test_the_store_is_looked_up_once_while_signing_in(world):
+    del world.env["GPUSWEEP_STATE"]
+    together = threading.Barrier(2, timeout=15)
+    hooks = [world.aws.on(action).before(together.wait) for action in ("GetCallerIdentity", "GetParameter")]
+
+    assert world.sweep().complete
+    assert [hook.hits for hook in hooks] == [1, 1] and not together.broken

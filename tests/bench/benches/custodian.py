@@ -24,7 +24,7 @@ def run(setting: Setting) -> None:
     ours, theirs = (median(runs) for runs in zip(*pairs, strict=True))
     print(f"  Both would stop the same {len(estate.instances_to_stop())} instances.\n")
     setting.board.figures({"gpusweep": ours, "Cloud Custodian": theirs})
-    setting.board.target("time, of Custodian's", 100 * ours.seconds / theirs.seconds, 10, "%")
+    setting.board.target("time, of Custodian's", 100 * ours.seconds / theirs.seconds, 4, "%")
     setting.board.target("calls, of Custodian's", 100 * len(ours.calls) / len(theirs.calls), 20, "%")
     setting.board.target("memory, of Custodian's", 100 * ours.megabytes / theirs.megabytes, 50, "%")
 
