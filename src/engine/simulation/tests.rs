@@ -70,7 +70,7 @@ fn ninety_days_of_trouble_break_no_promise() {
 
 #[test]
 fn a_week_of_troubled_nights_loses_no_wake() {
-    let counts = no_promise_is_broken(4, |seed| Workweek::new(seed).live());
+    let counts = no_promise_is_broken(6, |seed| Workweek::new(seed).live());
     for what in ["nightly stop", "wake", "wake in a pause", "left off"] {
         assert!(counts.contains_key(what), "no seed came to {what}");
     }
