@@ -68,7 +68,7 @@ impl Auditor {
         };
         let earlier = past.warnings.iter().rfind(|earlier| (earlier.team, earlier.action) == (team, action));
         let needless = earlier.filter(|earlier| !has_cause(earlier)).map(|earlier| earlier.at);
-        past.warnings.push(Warned { at: now, action, team, is_recorded: by.luck.is_sound() });
+        past.warnings.push(Warned { at: now, action, team, is_recorded: by.luck.is_sound(), is_standing: false });
         if let Some(at) = needless {
             let promise = if full_until >= Some(at) { Promise::Telling } else { Promise::SharedStore };
             self.require_of(world, id, false, promise, "a warning was repeated without cause");

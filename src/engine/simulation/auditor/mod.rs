@@ -79,6 +79,8 @@ pub struct Warned {
     action: Action,
     team: &'static str,
     is_recorded: bool,
+    /// A standing notice names no one stop, so a long pause does not void it.
+    is_standing: bool,
 }
 
 struct Taking {
@@ -135,7 +137,9 @@ impl Auditor {
         let Some(began_at) = self.paused_at.remove(scope).filter(|at| now - *at >= DAY) else { return };
         self.count("long pause");
         for (_, past) in self.pasts.iter_mut().filter(|((own, _), _)| own == scope) {
-            past.warnings.retain(|warned| !(began_at + UNSEEN..now - UNSEEN).contains(&(warned.at + GRACE)));
+            past.warnings.retain(|warned| {
+                warned.is_standing || !(began_at + UNSEEN..now - UNSEEN).contains(&(warned.at + GRACE))
+            });
             past.changed_at = Some(now);
         }
     }

@@ -41,6 +41,7 @@ impl Auditor {
             action: Action::Stop,
             team: by.team.name,
             is_recorded: by.luck.is_sound(),
+            is_standing: true,
         });
         let is_repeated = past.owed.told_under.as_ref() == Some(&rule);
         past.owed.told_under = by.luck.is_sound().then_some(rule);
