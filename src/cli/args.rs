@@ -77,8 +77,8 @@ pub enum Command {
     Sweep(super::sweep::Sweep),
     /// Make or update the stack that sweeps on a schedule, after showing what will change
     #[command(
-        after_help = "Without --policy the stack keeps its own, whatever GPUSWEEP_POLICY says. --region is the stack's.\n\n\
-        Examples:\n  gpusweep deploy --policy policy.yaml\n  gpusweep deploy --set Apply=true"
+        after_help = "Examples:\n  gpusweep deploy --policy policy.yaml --region us-east-1   # the stack's region\n  \
+        gpusweep deploy --set Apply=true   # keeps the stack's policy, whatever GPUSWEEP_POLICY says"
     )]
     Deploy(super::deploy::Deploy),
     /// Bring back what is off for the night, then delete the stack; the store stays
