@@ -1,8 +1,9 @@
 //! A resource's recorded history: when it ran, and when it was watched.
 
-use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rayon::prelude::*;
 
 use super::replayable;
 use crate::domain::bucket_set::BucketSet;
@@ -32,7 +33,7 @@ pub struct ResourceHistory<'a> {
     runs: Vec<Window>,
     lookback: Window,
     /// By floor and host limits, which many rules and most of a tuning's settings share.
-    activity: RefCell<Vec<(f64, HostLimits, Rc<ActivityIndex>)>>,
+    activity: Mutex<Vec<(f64, HostLimits, Arc<ActivityIndex>)>>,
 }
 
 /// The middle of the bucket that begins at `bucket`.
@@ -63,24 +64,27 @@ impl<'a> ResourceHistory<'a> {
                 shifts,
                 runs,
                 lookback,
-                activity: RefCell::default(),
+                activity: Mutex::default(),
             }
         };
-        replayable()
-            .flat_map(|kind| (kind.resources)(estate).into_iter().map(move |it| (kind, it)))
-            .map(history)
-            .collect()
+        let resources = replayable().flat_map(|kind| (kind.resources)(estate).into_iter().map(move |it| (kind, it)));
+        // Sorting the readings is the one part of a replay that needs no order, so every core does some.
+        let index = |history: &Self| {
+            let acting = history.rules(policy).into_iter().filter(|(_, rule)| rule.action.reclaims());
+            acting.for_each(|(_, rule)| drop(history.activity(rule)));
+        };
+        Vec::from_iter(resources).into_par_iter().map(history).inspect(index).collect()
     }
 
-    pub fn activity(&self, rule: &Rule) -> Rc<ActivityIndex> {
-        let mut known = self.activity.borrow_mut();
+    pub fn activity(&self, rule: &Rule) -> Arc<ActivityIndex> {
+        let mut known = self.activity.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((.., activity)) = known.iter().find(|(floor, host, _)| (*floor, *host) == (rule.floor, rule.host)) {
-            return Rc::clone(activity);
+            return Arc::clone(activity);
         }
         let mut indexer = Indexer::new(self.lookback, self.kind.lag());
         self.resource.index(rule, &mut indexer);
-        let activity = Rc::new(indexer.finish());
-        known.push((rule.floor, rule.host, Rc::clone(&activity)));
+        let activity = Arc::new(indexer.finish());
+        known.push((rule.floor, rule.host, Arc::clone(&activity)));
         activity
     }
 

@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::history::ResourceHistory;
 use super::member::{Member, ReplayLog};
@@ -26,7 +26,7 @@ use crate::domain::time::Time;
 struct Group {
     members: Vec<usize>,
     /// Each rule that acts on a member, by its place in the policy, and every member's activity under it.
-    activity: BTreeMap<usize, Vec<Rc<ActivityIndex>>>,
+    activity: BTreeMap<usize, Vec<Arc<ActivityIndex>>>,
     times: GroupTimes,
     /// Until then, the work of its members leaves nothing to look at.
     busy_until: Option<Time>,

@@ -1,5 +1,6 @@
 //! Tries a grid of settings for one rule, chooses on the earlier part of the history, and reports on the later.
 
+use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::json;
 
@@ -144,7 +145,7 @@ pub(super) fn tune(
             .map(|part| logs.iter().map(|(history, log)| Figures::of(history, log, None, regret_within, part)).sum());
         Trial { setting, current: setting == Setting::of(rule), earlier, later }
     };
-    let trials: Vec<Trial> = grid.settings(rule).into_iter().map(trial).collect();
+    let trials: Vec<Trial> = grid.settings(rule).into_par_iter().map(trial).collect();
 
     let [earlier_seen, later_seen] = parts.map(|part| {
         let own = scopes.iter().flat_map(|scope| &scope.histories).filter(|history| is_its_own(history));

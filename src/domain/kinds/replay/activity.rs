@@ -22,7 +22,7 @@ pub struct ActivityIndex {
     guards: Vec<(HoldCode, SurelyHolds)>,
 }
 
-type SurelyHolds = Box<dyn Fn(&Rule, Time) -> bool>;
+type SurelyHolds = Box<dyn Fn(&Rule, Time) -> bool + Send + Sync>;
 
 /// Builds an [`ActivityIndex`].
 pub struct Indexer {
@@ -56,7 +56,7 @@ impl Indexer {
     }
 
     /// `holds` may say yes only where the guard with that code would.
-    pub fn add_guard(&mut self, code: HoldCode, holds: impl Fn(&Rule, Time) -> bool + 'static) {
+    pub fn add_guard(&mut self, code: HoldCode, holds: impl Fn(&Rule, Time) -> bool + Send + Sync + 'static) {
         self.guards.push((code, Box::new(holds)));
     }
 

@@ -27,7 +27,7 @@ pub struct Replay {
 }
 
 /// A resource with its history.
-pub trait Recorded {
+pub trait Recorded: Sync {
     fn outline(&self) -> Outline<'_>;
     /// Whatever it costs.
     fn is_selected_by(&self, rule: &Rule, scope: &Scope) -> bool;
