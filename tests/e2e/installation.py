@@ -95,7 +95,11 @@ def test_the_unpacked_archive_deploys_with_nothing_on_its_path(
         "deploy", "--policy", home / "policies/audit.yaml", "--set", "InstallAgent=true", stdin="y\n"
     )
 
-    assert "Deployed. It is a dry run." in said and "It has 1 finding," in said and "aws s3 cp" in said
+    assert (
+        "Deployed. It is a dry run." in said
+        and "$307 a month can be reclaimed" in said
+        and "aws s3 cp" in said
+    )
     uploaded = deployer.client("s3").get_object(Bucket=CODE_BUCKET, Key=deployer.sent["CodeKey"])
     assert uploaded["Body"].read() == (home / "gpusweep-lambda.zip").read_bytes()
     agent = hashlib.sha256((home / "gpusweep-agent.tar.gz").read_bytes())
