@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use super::template::{Parameters, joined};
-use super::{Deployer, usage};
+use super::{Deployer, agent, usage};
+use crate::adapters::aws::DOCUMENT_NAME;
 use crate::domain::access::Need;
 use crate::domain::policy::{Policy, Regions};
 use crate::setup::Failure;
 
 const BY_HAND: &str = "docs/deploying.md#before-a-stop";
-const DOCUMENT: &str = "gpusweep-before-stop-v1";
 
 /// A folder that the policy has dropped stays, since a stopped machine's only copy may be there.
 pub fn fit(parameters: &mut Parameters, policy: &Policy, partition: &str) {
@@ -79,15 +79,15 @@ fn gaps(parameters: &Parameters, policy: &Policy, partition: &str, home: &str) -
     let bare = &swept - &parameters.list("AgentRegions");
     if !parameters.is_on("InstallAgent") {
         gaps.push(format!(
-            "stops are held wherever gpusweep-host or the document {DOCUMENT} is missing: give --set InstallAgent=true, or see {BY_HAND}"
+            "stops are held wherever gpusweep-host or the document {DOCUMENT_NAME} is missing: give --set InstallAgent=true, or see {BY_HAND}"
         ));
     } else if !bare.is_empty() {
         gaps.push(format!(
-            "the stack makes no document {DOCUMENT} in {}: add to AgentRegions, or see {BY_HAND}",
+            "the stack makes no document {DOCUMENT_NAME} in {}: add to AgentRegions, or see {BY_HAND}",
             joined(bare)
         ));
     }
-    if !needed.is_empty() && (parameters.get("InstallAgent") == "false" || parameters.list("AgentRoles").is_empty()) {
+    if !needed.is_empty() && (!agent::is_used(parameters) || parameters.list("AgentRoles").is_empty()) {
         gaps.push(format!(
             "the stack lets no instance's role write to save_to: use InstallAgent and AgentRoles, or see {BY_HAND}"
         ));

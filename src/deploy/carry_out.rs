@@ -18,9 +18,7 @@ impl Deployer<'_> {
         if !matches!(plan.step, Step::Keep(_)) {
             let size = plan.uploads.iter().map(|upload| upload.content.len()).sum::<usize>();
             self.console.say(&format!("Uploading {} to s3://{}", bytes(size as f64), plan.bucket.name));
-            for upload in &plan.uploads {
-                uploads::send(&plan.bucket, upload).await?;
-            }
+            uploads::send(&plan.bucket, &plan.uploads).await?;
         }
         let deployed = match plan.stops_acting().map(|(stack, extent)| (stack.clone(), extent)) {
             Some((stack, extent)) => self.after_winding_down(&stack, extent, force, self.change(plan)).await?,

@@ -27,7 +27,7 @@ use crate::adapters::aws::{Aws, Identity};
 use crate::domain::fetched::Fault;
 use crate::setup::{self, Failure};
 
-/// A function takes about this long to leave a VPC.
+/// Long, since taking a function out of a VPC is slow.
 const PATIENCE: Duration = Duration::from_mins(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 

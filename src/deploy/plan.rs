@@ -144,7 +144,7 @@ impl Deployer<'_> {
         let template_url = bucket.url(&template.key).await?;
         let step = match found {
             Some(stack) if !stack.never_came_up() => {
-                uploads::send(&bucket, &template).await?;
+                uploads::send(&bucket, &[template]).await?;
                 match self.preview(&stack, &template_url, &parameters).await? {
                     Some(preview) => Step::Update(stack, preview),
                     None => Step::Keep(stack),

@@ -88,9 +88,12 @@ pub async fn bucket_exists(bucket: &CodeBucket) -> Result<bool, Failure> {
 }
 
 /// Makes the bucket if it is not there.
-pub async fn send(bucket: &CodeBucket, upload: &Upload) -> Result<(), Failure> {
+pub async fn send(bucket: &CodeBucket, uploads: &[Upload]) -> Result<(), Failure> {
     if !bucket_exists(bucket).await? {
         bucket.create().await?;
     }
-    Ok(bucket.upload(&upload.key, upload.content.clone()).await?)
+    for upload in uploads {
+        bucket.upload(&upload.key, upload.content.clone()).await?;
+    }
+    Ok(())
 }

@@ -66,6 +66,6 @@ mod simulator;
 use self::clients::Regional;
 #[cfg(feature = "aws")]
 pub use self::{
-    account::Identity, clients::Aws, permissions::grants, s3::copies::CopyFolder, s3::store::S3Store, sdk::Caller,
-    sdk::root_cause,
+    account::Identity, clients::Aws, permissions::grants, run_command::DOCUMENT_NAME, s3::copies::CopyFolder,
+    s3::store::S3Store, sdk::Caller, sdk::root_cause,
 };

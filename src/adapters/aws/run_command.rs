@@ -11,7 +11,7 @@ use crate::domain::format::shorten;
 use crate::domain::host::{Question, Reply};
 use crate::domain::time::Span;
 
-const DOCUMENT_NAME: &str = "gpusweep-before-stop-v1";
+pub const DOCUMENT_NAME: &str = "gpusweep-before-stop-v1";
 const DOCUMENT: &str = include_str!("before-stop.json");
 const DOCUMENT_ARN: &str = "arn:{partition}:ssm:{region}:{account}:document/gpusweep-before-stop-v1";
 /// For the command to begin. The document limits how long it runs.

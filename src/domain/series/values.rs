@@ -58,7 +58,7 @@ impl Values {
         indices.map(|index| self.get(index))
     }
 
-    /// The same as going through `iter`, and several times quicker for a long series.
+    /// The same as going through `iter`, but it reads each word of a compact series once.
     #[inline]
     pub fn for_each(&self, mut take: impl FnMut(usize, Option<f64>)) {
         match self {
