@@ -68,7 +68,7 @@ impl<'a> ResourceHistory<'a> {
             }
         };
         let resources = replayable().flat_map(|kind| (kind.resources)(estate).into_iter().map(move |it| (kind, it)));
-        // Sorting the readings is the one part of a replay that needs no order, so every core does some.
+        // Sorted here, where every core can do some.
         let index = |history: &Self| {
             let acting = history.rules(policy).into_iter().filter(|(_, rule)| rule.action.reclaims());
             acting.for_each(|(_, rule)| drop(history.activity(rule)));

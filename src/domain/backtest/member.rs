@@ -97,6 +97,11 @@ impl<'a> Member<'a> {
         self.entry.warnings.get(&rule.name)
     }
 
+    /// Whether it has been warned, stopped, or held by a daily limit. Until then, the limits make no difference to it.
+    pub fn may_need_room(&self) -> bool {
+        !self.log.warnings.is_empty() || !self.log.outages.is_empty() || self.log.holds.contains(&HoldCode::Limit)
+    }
+
     /// As of the last step at which it was judged.
     pub fn claim(&self, place: usize) -> Option<Claim<'_>> {
         let Acting { rule, last_verdict, .. } = self.acting(place)?;
@@ -153,9 +158,9 @@ impl<'a> Member<'a> {
     /// When work next appears on it or on a peer, since a cluster's job needs all its nodes.
     ///
     /// This is the only use of what came later. It ends a stop, and no decision before that end can see it.
-    pub fn next_wanted<'b>(&self, group: impl Iterator<Item = &'b Member<'b>>, now: Time) -> Option<Time> {
+    pub fn next_wanted(&self, group: &[Self], now: Time) -> Option<Time> {
         let clusters = &self.history.outline.clusters;
-        let peers = group.filter(|peer| {
+        let peers = group.iter().filter(|peer| {
             peer.history.outline.target == self.history.outline.target
                 || peer.history.outline.clusters.iter().any(|id| clusters.contains(id))
         });

@@ -12,6 +12,7 @@ mod tests;
 pub mod timeline;
 pub mod tune;
 
+use rayon::prelude::*;
 use strum::VariantArray;
 
 use self::history::ResourceHistory;
@@ -76,7 +77,7 @@ pub fn backtest(
             lookback,
         })
         .collect();
-    let logs = scopes.iter().map(|scope| replay::replay(scope, policy)).collect();
+    let logs = scopes.par_iter().map(|scope| replay::replay(scope, policy)).collect();
     let mut backtest = Backtest::new(&scopes, logs, policy, options, period);
     backtest.tuning =
         options.grid.as_ref().map(|grid| tune::tune(&scopes, policy, grid, options.regret_within, period));

@@ -3,7 +3,12 @@
 use std::cell::LazyCell;
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::successors;
+use std::ops::Range;
 use std::sync::Arc;
+
+use rayon::iter::Either;
+use rayon::prelude::*;
 
 use super::history::ResourceHistory;
 use super::member::{Member, ReplayLog};
@@ -24,9 +29,9 @@ use crate::domain::time::Time;
 
 /// Resources that are judged together, because one can hold another.
 struct Group {
-    members: Vec<usize>,
+    members: Range<usize>,
     /// Each rule that acts on a member, by its place in the policy, and every member's activity under it.
-    activity: BTreeMap<usize, Vec<Arc<ActivityIndex>>>,
+    activity: Vec<(usize, Vec<Arc<ActivityIndex>>)>,
     times: GroupTimes,
     /// Until then, the work of its members leaves nothing to look at.
     busy_until: Option<Time>,
@@ -34,6 +39,7 @@ struct Group {
 
 struct Sweeps<'a> {
     policy: &'a Policy,
+    skips: bool,
     has_nights: bool,
     members: Vec<Member<'a>>,
     groups: Vec<Group>,
@@ -44,21 +50,25 @@ struct Sweeps<'a> {
 
 /// What `policy` does to each of the scope's resources, in their order.
 pub fn replay(scope: &ScopeHistory<'_>, policy: &Policy) -> Vec<ReplayLog> {
-    let members = Vec::from_iter(scope.histories.iter().map(|history| Member::new(history, policy, scope.policy)));
-    let groups = peers(&scope.histories).into_iter().map(|group| Group::new(group, &members, scope));
-    let groups = groups.filter(|group| !group.activity.is_empty()).collect();
-    let has_nights = policy.rules.iter().any(Rule::needs_consent);
-    let mut replay =
-        Sweeps { policy, has_nights, members, groups, ledger: Ledger::default(), estate: scope.empty_estate.clone() };
-    let mut now = scope.period.start.floor(STEP) + STEP;
-    while now <= scope.period.end {
-        let to_judge = replay.groups_to_judge(now, scope.skips);
-        if !to_judge.is_empty() {
-            replay.sweep(&to_judge, now);
+    let first_step = scope.period.start.floor(STEP) + STEP;
+    let steps = || successors(Some(first_step), |now| Some(*now + STEP)).take_while(|now| *now <= scope.period.end);
+    // Groups affect one another only through the daily limits. So each is first replayed alone, on any core, and only
+    // those that come near an action are replayed again together.
+    let (alone, together): (Vec<_>, Vec<_>) = peers(&scope.histories).into_par_iter().partition_map(|positions| {
+        let mut sweeps = Sweeps::new(scope, policy, std::slice::from_ref(&positions));
+        let needs_no_room = |now| !(sweeps.step(now) && sweeps.members.iter().any(Member::may_need_room));
+        if scope.skips && steps().all(needs_no_room) {
+            Either::Left(Vec::from_iter(positions.into_iter().zip(sweeps.into_logs())))
+        } else {
+            Either::Right(positions)
         }
-        now = now + STEP;
+    });
+    let mut sweeps = Sweeps::new(scope, policy, &together);
+    for now in steps() {
+        sweeps.step(now);
     }
-    replay.members.into_iter().map(|member| member.log).collect()
+    let logs = together.into_iter().flatten().zip(sweeps.into_logs()).chain(alone.into_iter().flatten());
+    BTreeMap::from_iter(logs).into_values().collect()
 }
 
 /// The positions of the resources that are linked through clusters, directly or not.
@@ -83,61 +93,78 @@ fn peers(histories: &[ResourceHistory<'_>]) -> Vec<Vec<usize>> {
 }
 
 impl Group {
-    fn new(positions: Vec<usize>, members: &[Member<'_>], scope: &ScopeHistory<'_>) -> Self {
-        let histories = || positions.iter().map(|position| members[*position].history);
-        let acting = positions.iter().flat_map(|position| &members[*position].acting);
+    fn new(members: &[Member<'_>], own: Range<usize>, scope: &ScopeHistory<'_>) -> Self {
+        let members = &members[own.clone()];
+        let histories = || members.iter().map(|member| member.history);
+        let acting = members.iter().flat_map(|member| &member.acting);
         let rules: BTreeMap<usize, &Rule> = acting.map(|acting| (acting.place, acting.rule)).collect();
         let activity = |rule| histories().map(|history| history.activity(rule)).collect();
         let mut clusters = histories().take(1).flat_map(|history| &history.outline.clusters);
         let is_one_cluster =
             clusters.any(|cluster| histories().all(|history| history.outline.clusters.contains(cluster)));
         Self {
+            members: own,
             activity: rules.into_iter().map(|(place, rule)| (place, activity(rule))).collect(),
             times: GroupTimes { looked_at: None, moved_at: scope.lookback.start, is_one_cluster },
-            members: positions,
             busy_until: None,
         }
     }
 }
 
-impl Sweeps<'_> {
+impl<'a> Sweeps<'a> {
+    /// `peers` has each group's positions in the scope.
+    fn new(scope: &'a ScopeHistory<'a>, policy: &'a Policy, peers: &[Vec<usize>]) -> Self {
+        let (mut members, mut groups) = (Vec::new(), Vec::new());
+        for positions in peers {
+            let first = members.len();
+            members.extend(positions.iter().map(|at| Member::new(&scope.histories[*at], policy, scope.policy)));
+            groups.push(Group::new(&members, first..members.len(), scope));
+        }
+        groups.retain(|group| !group.activity.is_empty());
+        let (has_nights, estate) = (policy.rules.iter().any(Rule::needs_consent), scope.empty_estate.clone());
+        Self { policy, skips: scope.skips, has_nights, members, groups, ledger: Ledger::default(), estate }
+    }
+
+    fn into_logs(self) -> impl Iterator<Item = ReplayLog> {
+        self.members.into_iter().map(|member| member.log)
+    }
+
+    /// Returns whether anything was judged.
+    fn step(&mut self, now: Time) -> bool {
+        let to_judge = self.groups_to_judge(now);
+        if !to_judge.is_empty() {
+            self.sweep(&to_judge, now);
+        }
+        !to_judge.is_empty()
+    }
+
     /// Moves every resource on to `now`, and picks the groups whose judging could change anything.
-    fn groups_to_judge(&mut self, now: Time, skips: bool) -> BTreeSet<usize> {
+    fn groups_to_judge(&mut self, now: Time) -> BTreeSet<usize> {
         let (mut to_judge, mut due, mut cleared) = (BTreeSet::new(), Vec::new(), Vec::new());
+        let Self { policy, skips, has_nights, .. } = *self;
         for (number, group) in self.groups.iter_mut().enumerate().filter(|(_, group)| group.busy_until < Some(now)) {
-            for position in &group.members {
-                if self.members[*position].advance(now) {
-                    group.times.moved_at = match self.members[*position].since {
-                        Some(since) => since.max(group.times.moved_at),
-                        None => now,
-                    };
+            let members = &mut self.members[group.members.clone()];
+            for member in &mut *members {
+                if member.advance(now) {
+                    group.times.moved_at = member.since.map_or(now, |since| since.max(group.times.moved_at));
                 }
             }
             let each_rule = group.activity.iter().flat_map(|(place, activity)| {
-                let (rule, members) = (&self.policy.rules[*place], &self.members);
-                let own = group.members.iter().zip(activity);
-                own.map(move |(position, activity)| skip::busy_until(&members[*position], activity, rule, now))
+                let own = members.iter().zip(activity);
+                own.map(|(member, activity)| skip::busy_until(member, activity, &policy.rules[*place], now))
             });
             group.busy_until = each_rule.min().flatten().filter(|_| skips);
             for (place, activity) in group.activity.iter().filter(|_| group.busy_until.is_none()) {
-                let rule = &self.policy.rules[*place];
-                let all = || {
-                    group
-                        .members
-                        .iter()
-                        .map(|position| &self.members[*position])
-                        .zip(activity.iter().map(|activity| &**activity))
-                };
-                let state = LazyCell::new(|| GroupState::of(all(), group.times, rule, now));
-                for (position, (member, activity)) in group.members.iter().zip(all()) {
-                    if let Some(acting) = member.acting(*place) {
-                        match if skips { skip::need(member, acting, activity, &state, now) } else { Need::Judging } {
-                            Need::Nothing => {}
-                            Need::Clearing => cleared.push((*position, *place)),
-                            // A nightly stop may take its place, and leave its room to another.
-                            Need::Room if !self.has_nights => due.push((*position, *place, number)),
-                            Need::Room | Need::Judging => drop(to_judge.insert(number)),
-                        }
+                let all = || members.iter().zip(activity.iter().map(Arc::as_ref));
+                let state = LazyCell::new(|| GroupState::of(all(), group.times, &policy.rules[*place], now));
+                for (position, (member, activity)) in group.members.clone().zip(all()) {
+                    let Some(acting) = member.acting(*place) else { continue };
+                    match if skips { skip::need(member, acting, activity, &state, now) } else { Need::Judging } {
+                        Need::Nothing => {}
+                        Need::Clearing => cleared.push((position, *place)),
+                        // A nightly stop may take its place, and leave its room to another.
+                        Need::Room if !has_nights => due.push((position, *place, number)),
+                        Need::Room | Need::Judging => drop(to_judge.insert(number)),
                     }
                 }
             }
@@ -171,9 +198,9 @@ impl Sweeps<'_> {
         let mut positions = BTreeMap::new();
         for group in to_judge {
             self.groups[*group].times.looked_at = Some(now);
-            for position in &self.groups[*group].members {
-                let member = &mut self.members[*position];
-                positions.insert(&member.history.outline.target, (*position, *group));
+            for position in self.groups[*group].members.clone() {
+                let member = &mut self.members[position];
+                positions.insert(&member.history.outline.target, (position, *group));
                 if member.entry != Entry::default() {
                     *self.ledger.entry_mut(&member.history.outline.target) = std::mem::take(&mut member.entry);
                 }
@@ -198,7 +225,7 @@ impl Sweeps<'_> {
                     member.log.warnings.push((now, place));
                 }
                 Some(Step::Act) => {
-                    let group = self.groups[group].members.iter().map(|position| &self.members[*position]);
+                    let group = &self.members[self.groups[group].members.clone()];
                     let work_at = self.members[position].next_wanted(group, now);
                     self.members[position].stop(&item.judged, place, now, work_at);
                     record_action(item.judged, &mut ledger, now);
