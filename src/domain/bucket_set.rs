@@ -27,11 +27,11 @@ impl BucketSetBuilder {
     /// Marks each bucket of `series` whose reading passes `test`.
     pub fn set_where(&mut self, series: &Series, test: impl Fn(f64) -> bool) {
         let first = self.slot_of(series.start);
-        series.values.for_each(|index, value| {
+        for (index, value) in series.values.iter().enumerate() {
             if value.is_some_and(&test) {
                 self.set(first + index as i64);
             }
-        });
+        }
     }
 
     /// The number of the bucket that begins at `at`.

@@ -125,10 +125,10 @@ impl Series {
             }
             let values = joined.values.to_mut();
             values.resize(values.len().max(other.values.len()), None);
-            other.values.for_each(|index, theirs| {
+            for (index, theirs) in other.values.iter().enumerate() {
                 let own = &mut values[index];
                 *own = own.zip(theirs).map(|(a, b)| join(a, b)).or(*own).or(theirs);
-            });
+            }
         }
         Some(joined)
     }

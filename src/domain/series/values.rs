@@ -58,32 +58,11 @@ impl Values {
         indices.map(|index| self.get(index))
     }
 
-    /// The same as going through `iter`, but it reads each word of a compact series once.
-    #[inline]
-    pub fn for_each(&self, mut take: impl FnMut(usize, Option<f64>)) {
-        match self {
-            Self::Plain(values) => values.iter().enumerate().for_each(|(index, value)| take(index, *value)),
-            Self::Compact(compact) => {
-                let (mut words, mut buffer, mut held) = (compact.words.iter(), 0_u128, 0);
-                for index in 0..compact.len {
-                    if held < compact.bits {
-                        buffer |= u128::from(words.next().copied().unwrap_or(0)) << (held % 64);
-                        held += 64;
-                    }
-                    take(index, compact.decode(buffer as i64));
-                    (buffer, held) = (buffer >> (compact.bits % 64), held - compact.bits);
-                }
-            }
-        }
-    }
-
     pub fn to_mut(&mut self) -> &mut Vec<Option<f64>> {
         match self {
             Self::Plain(values) => values,
             Self::Compact(_) => {
-                let mut values = Vec::with_capacity(self.len());
-                self.for_each(|_, value| values.push(value));
-                *self = Self::Plain(values);
+                *self = self.iter().collect();
                 self.to_mut()
             }
         }
@@ -120,13 +99,7 @@ impl Compact {
     fn get(&self, index: usize) -> Option<f64> {
         let at = (index < self.len).then(|| index * self.bits)?;
         let pair = u128::from(self.words[at / 64]) | u128::from(self.words[at / 64 + 1]) << 64;
-        self.decode((pair >> (at % 64)) as i64)
-    }
-
-    /// The value in the lowest bits of `word`.
-    #[inline]
-    fn decode(&self, word: i64) -> Option<f64> {
-        let code = word & ((1 << self.bits) - 1);
+        let code = (pair >> (at % 64)) as i64 & ((1 << self.bits) - 1);
         (code > 0).then(|| (code - 1) as f64 / self.scale)
     }
 }

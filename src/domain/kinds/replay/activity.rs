@@ -70,13 +70,13 @@ impl Indexer {
     /// `class` tells whether a reading is past each of the judge's limits. All false means idle.
     pub fn follow(&mut self, series: &Series, class: impl Fn(f64) -> [bool; 2]) {
         let (first, mut before, mut changes) = (self.changes.slot_of(series.start), None, Vec::new());
-        series.values.for_each(|index, value| {
+        for (index, value) in series.values.iter().enumerate() {
             let now = value.map(&class);
             if now != before {
                 changes.push((index, before, now));
                 before = now;
             }
-        });
+        }
         changes.extend(before.map(|_| (series.values.len(), before, None)));
         for (index, before, now) in changes {
             let slot = first + index as i64;
@@ -95,7 +95,7 @@ impl Indexer {
     pub fn follow_host(&mut self, series: &Series, is_busy: impl Fn(f64) -> bool) -> BucketSet {
         let (mut busy, mut before) = (BucketSetBuilder::new(self.lookback.start, self.lookback.end), None);
         let first = busy.slot_of(series.start);
-        series.values.for_each(|index, value| {
+        for (index, value) in series.values.iter().enumerate() {
             let (slot, now) = (first + index as i64, value.map(&is_busy));
             if now == Some(true) {
                 busy.set(slot);
@@ -104,7 +104,7 @@ impl Indexer {
                 self.changes.set(slot);
             }
             before = now;
-        });
+        }
         self.host.include(&busy);
         busy.finish()
     }
