@@ -50,16 +50,16 @@ struct Tuning {
     /// The most regrets that the chosen setting may have [default: 0]
     #[arg(long, requires = "tune", value_name = "N", value_parser = values::whole_number, allow_hyphen_values = true)]
     max_regrets: Option<usize>,
-    /// The rule to tune [default: the first that stops instances]
+    /// The rule to tune [default: the first that stops instances, or else the first of another kind that acts]
     #[arg(long, requires = "tune", value_name = "NAME")]
     rule: Option<String>,
     /// The floors to try [default: 2%,5%]
     #[arg(long, requires = "tune", value_name = "LIST", value_delimiter = ',', value_parser = values::percent)]
     floors: Vec<f64>,
-    /// The windows to try [default: 3h,6h,12h; for endpoints 2d,4d,8d; for off-hours 30m,1h,2h]
+    /// The windows to try [default: 3h,6h,12h; for groups 1d,2d,3d; for endpoints 2d,4d,8d; for off-hours 30m,1h,2h]
     #[arg(long, requires = "tune", value_name = "LIST", value_delimiter = ',', value_parser = window)]
     windows: Vec<Span>,
-    /// The graces to try, in working time if the rule's is [default: 1h,2h; for endpoints 12h,24h; for off-hours or working days, its own]
+    /// The graces to try, in working time if the rule's is [default: 1h,2h; for groups and endpoints 12h,24h; for off-hours or working days, its own]
     #[arg(long, requires = "tune", value_name = "LIST", value_delimiter = ',', value_parser = Span::parse)]
     graces: Vec<Span>,
 }
