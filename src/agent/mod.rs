@@ -29,7 +29,7 @@ use crate::domain::region;
 use crate::engine::ports::Clock;
 use crate::runtime::run_to_exit;
 
-/// Within systemd's default patience, and short of the next minute.
+/// With the walk of the disks, this ends before the next minute's report.
 const TIME_TO_SEND: Duration = Duration::from_secs(40);
 const TIME_TO_WALK_DISKS: Duration = Duration::from_secs(10);
 

@@ -159,7 +159,7 @@ fn look(device: &Device<'_>, newest_sample: &mut Option<u64>) -> Result<Vec<(&'s
     let utilization = rates
         .as_ref()
         .and_then(|rates| percent(rates.gpu))
-        .map(|now| buffered_peak(device, newest_sample).into_iter().filter_map(percent).fold(now, f64::max));
+        .map(|now| now.max(buffered_peak(device, newest_sample).unwrap_or(0).into()));
     let video = [device.encoder_utilization(), device.decoder_utilization()]
         .into_iter()
         .flatten()

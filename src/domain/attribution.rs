@@ -1,11 +1,11 @@
 //! Whose a resource is, and the ways of adding resources up.
 
-use super::kinds::namespace_of;
 use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::finding::Finding;
+use super::kinds::namespace_of;
 use super::policy::Attribution;
 use super::tags::same_text;
 

@@ -67,11 +67,9 @@ impl Draw {
     /// So many of each type, all under one load.
     pub fn of_fleet<'a>(fleet: impl IntoIterator<Item = &'a (String, u32)>, load: Load) -> Option<Self> {
         let each = |(name, count): &(String, u32)| {
-            let one = Self::of_machine(catalog::shape(name)?, load)?;
-            Some(Self { watts: one.watts * f64::from(*count), ..one })
+            Some(Self::of_machine(catalog::shape(name)?, load)?.times(f64::from(*count)))
         };
-        let all: Vec<Self> = fleet.into_iter().filter(|(_, count)| *count > 0).map(each).collect::<Option<_>>()?;
-        Some(Self::sum(all))
+        fleet.into_iter().filter(|(_, count)| *count > 0).map(each).collect::<Option<_>>().map(Self::sum)
     }
 
     pub fn sum(all: Vec<Self>) -> Self {

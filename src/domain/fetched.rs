@@ -45,6 +45,13 @@ impl Fault {
     }
 }
 
+/// Its message names the call and the resource.
+impl From<Fault> for String {
+    fn from(fault: Fault) -> Self {
+        fault.message
+    }
+}
+
 /// Why AWS does not know who is calling.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}: {fix}")]

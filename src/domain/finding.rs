@@ -9,8 +9,7 @@ use super::energy::EnergySource;
 use super::host::DiskCopy;
 use super::kind::Kind;
 use super::off_hours::OffHours;
-use super::policy::Attribution;
-use super::policy::{Action, Condition};
+use super::policy::{Action, Attribution, Condition};
 use super::prices::PriceSource;
 use super::scope::Scope;
 use super::tags::Tags;
@@ -407,7 +406,7 @@ impl HoldCode {
 
     /// The others only put an action off. So does a look-up that failed, which says nothing about the resource.
     pub fn voids_warning(self) -> bool {
-        !matches!(self, Self::Limit | Self::Paused | Self::NoLedger | Self::Unreadable | Self::Uninspected)
+        !matches!(self, Limit | Paused | NoLedger | Unreadable | Uninspected)
     }
 }
 

@@ -87,16 +87,11 @@ impl Product {
 impl Price {
     /// The sum is unknown if any one price is, and is as sure as the least sure.
     pub fn sum(prices: impl IntoIterator<Item = Option<Self>>, places: i32) -> Option<Self> {
-        let mut sum: Option<Self> = None;
-        for price in prices {
-            let price = price?;
-            sum = Some(sum.map_or(price, |sum| Self {
-                monthly_usd: sum.monthly_usd + price.monthly_usd,
-                source: sum.source.max(price.source),
-            }));
-        }
-        let sum = sum.unwrap_or(Self { monthly_usd: 0.0, source: PriceSource::Catalog });
-        Some(Self { monthly_usd: round(sum.monthly_usd, places), ..sum })
+        let prices: Vec<Self> = prices.into_iter().collect::<Option<_>>()?;
+        Some(Self {
+            monthly_usd: round(prices.iter().map(|price| price.monthly_usd).sum(), places),
+            source: prices.iter().map(|price| price.source).max().unwrap_or(PriceSource::Catalog),
+        })
     }
 
     pub fn times(self, factor: f64) -> Self {

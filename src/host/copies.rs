@@ -73,7 +73,7 @@ pub async fn save(machine: &Machine, locked: &mut Locked, disks: Vec<LocalDisk>,
 }
 
 async fn upload(folder: &CopyFolder, disks: &[LocalDisk]) -> Result<(Manifest, Survey)> {
-    let stored = folder.sizes(pieces::FOLDER).await.map_err(|fault| fault.message)?;
+    let stored = folder.sizes(pieces::FOLDER).await?;
     let (mut manifest, mut survey) =
         (Manifest { version: VERSION, saved_at: WallClock.now(), disks: Vec::new() }, Survey::default());
     for disk in disks {
@@ -93,7 +93,7 @@ async fn upload(folder: &CopyFolder, disks: &[LocalDisk]) -> Result<(Manifest, S
 
 /// Checks that S3 has every piece, and that the manifest can be read back. Returns the copy's id.
 async fn publish(folder: &CopyFolder, manifest: &Manifest) -> Result<String> {
-    let stored = folder.sizes(pieces::FOLDER).await.map_err(|fault| fault.message)?;
+    let stored = folder.sizes(pieces::FOLDER).await?;
     let mut all = manifest.disks.iter().flat_map(|disk| &disk.pieces);
     if let Some(Piece { hash, .. }) = all.find(|piece| stored.get(&piece.hash) != Some(&piece.size)) {
         return Err(format!(
@@ -104,12 +104,12 @@ async fn publish(folder: &CopyFolder, manifest: &Manifest) -> Result<String> {
     let bytes =
         serde_json::to_vec(manifest).map_err(|error| format!("a disk's mount point cannot be recorded: {error}"))?;
     let id = blake3::hash(&bytes).to_string();
-    folder.put(&format!("{FOLDER}{id}"), bytes).await.map_err(|fault| fault.message)?;
+    folder.put(&format!("{FOLDER}{id}"), bytes).await?;
     self::manifest(folder, &id).await.map(|_| id)
 }
 
 pub async fn manifest(folder: &CopyFolder, id: &str) -> Result<Manifest> {
-    let bytes = folder.get(&format!("{FOLDER}{id}"), LARGEST_MANIFEST).await.map_err(|fault| fault.message)?;
+    let bytes = folder.get(&format!("{FOLDER}{id}"), LARGEST_MANIFEST).await?;
     let whole = serde_json::from_slice::<Manifest>(&bytes).ok().filter(|_| blake3::hash(&bytes).to_string() == id);
     let manifest = whole.ok_or_else(|| format!("the copy's {FOLDER}{id} is damaged"))?;
     if manifest.version > VERSION {
@@ -148,8 +148,8 @@ pub async fn tidy(machine: &Machine) -> Result<()> {
         let due = due.iter().filter(|copy| kept.iter().all(|other| other.id != copy.id));
         remove(&folder, due.map(|copy| format!("{FOLDER}{}", copy.id))).await?;
 
-        let mut unused = folder.sizes(pieces::FOLDER).await.map_err(|fault| fault.message)?;
-        let listed = folder.sizes(FOLDER).await.map_err(|fault| fault.message)?;
+        let mut unused = folder.sizes(pieces::FOLDER).await?;
+        let listed = folder.sizes(FOLDER).await?;
         for id in BTreeSet::from_iter(listed.keys().chain(kept.iter().map(|copy| &copy.id))) {
             for piece in manifest(&folder, id).await?.disks.iter().flat_map(|disk| &disk.pieces) {
                 unused.remove(&piece.hash);
@@ -163,6 +163,5 @@ pub async fn tidy(machine: &Machine) -> Result<()> {
 }
 
 async fn remove(folder: &CopyFolder, keys: impl Iterator<Item = String>) -> Result<()> {
-    let removals = each(keys, REMOVALS_AT_ONCE, async |key| folder.remove(&key).await.map_err(|fault| fault.message));
-    removals.await.into_iter().collect()
+    each(keys, REMOVALS_AT_ONCE, async |key| Ok(folder.remove(&key).await?)).await.into_iter().collect()
 }

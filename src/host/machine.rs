@@ -57,7 +57,7 @@ impl Machine {
         self.read("sys/devices/virtual/dmi/id/board_asset_tag").filter(|tag| is_instance_id(tag))
     }
 
-    /// A courtesy, so a failure is ignored.
+    /// Nothing depends on it, so a failure is ignored.
     pub fn show_at_login(&self, text: &str) {
         let path = self.root.join(STATUS);
         let _ = path.parent().map(fs::create_dir_all);

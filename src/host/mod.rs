@@ -20,7 +20,7 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand};
 
 use self::machine::Machine;
-use crate::domain::host::{Answer, Disk, PROTOCOL, Step};
+use crate::domain::host::{Disk, PROTOCOL, Step};
 use crate::domain::s3::S3Address;
 use crate::runtime::run_to_exit;
 
@@ -111,7 +111,7 @@ async fn run(command: Command, machine: &Machine) -> Result<()> {
         Command::Prepare(asked) => (Step::Prepare, asked),
         Command::Confirm(asked) => (Step::Confirm, asked),
     };
-    let answer: Answer = prepare::answer(machine, step, &asked).await;
+    let answer = prepare::answer(machine, step, &asked).await;
     writeln!(io::stdout(), "{}", serde_json::json!(answer)).map_err(|error| error.to_string())
 }
 

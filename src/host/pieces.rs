@@ -40,7 +40,7 @@ pub async fn upload(
         let (hash, packed) = in_thread(pack).await?;
         let size = packed.len() as u64;
         if stored.get(&hash) != Some(&size) {
-            folder.put(&format!("{FOLDER}{hash}"), packed).await.map_err(|fault| fault.message)?;
+            folder.put(&format!("{FOLDER}{hash}"), packed).await?;
         }
         Ok(Piece { hash, size })
     };
@@ -50,8 +50,7 @@ pub async fn upload(
 /// Each piece in order, checked against its name.
 pub fn download<'a>(folder: &'a CopyFolder, pieces: &'a [Piece]) -> impl Stream<Item = Result<Vec<u8>>> {
     let fetch = async |piece: &Piece| {
-        let packed =
-            folder.get(&format!("{FOLDER}{}", piece.hash), 2 * LARGEST_PIECE).await.map_err(|fault| fault.message)?;
+        let packed = folder.get(&format!("{FOLDER}{}", piece.hash), 2 * LARGEST_PIECE).await?;
         let hash = piece.hash.clone();
         in_thread(move || {
             let bytes = zstd::bulk::decompress(&packed, LARGEST_PIECE).ok();

@@ -3,10 +3,11 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::caches::is_hex;
 use super::machine::{LocalDisk, Machine};
 use super::{Result, failed, in_thread};
 use crate::domain::s3::S3Address;
@@ -60,7 +61,8 @@ impl Locked {
     pub async fn open(machine: &Machine) -> Result<Self> {
         let (folder, instance) = (machine.root.join(FOLDER), machine.instance_id());
         in_thread(move || {
-            let lock = lock_file(&folder)?;
+            DirBuilder::new().recursive(true).mode(0o700).create(&folder).map_err(failed("make", &folder))?;
+            let lock = File::create(folder.join("lock")).map_err(failed("write in", &folder))?;
             lock.lock().map_err(failed("lock", &folder))?;
             Ok(Self { state: read(&folder, instance)?, folder, _lock: lock })
         })
@@ -133,16 +135,10 @@ impl Copy {
 }
 
 pub fn is_marker(name: &str) -> bool {
-    let ids = [SAVED, RESTORED].into_iter().filter_map(|kind| name.strip_prefix(kind));
-    ids.into_iter().any(|id| id.len() == 16 && id.bytes().all(|b| b.is_ascii_hexdigit()))
+    [SAVED, RESTORED].into_iter().filter_map(|kind| name.strip_prefix(kind)).any(|id| is_hex(id, 16))
 }
 
-fn lock_file(folder: &std::path::Path) -> Result<File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder).map_err(failed("make", folder))?;
-    File::create(folder.join("lock")).map_err(failed("write in", folder))
-}
-
-fn read(folder: &std::path::Path, instance: Option<String>) -> Result<State> {
+fn read(folder: &Path, instance: Option<String>) -> Result<State> {
     let (path, fresh) = (folder.join("state.json"), State { version: VERSION, instance, ..State::default() });
     let state: State = match fs::read(&path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(fresh),

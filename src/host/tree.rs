@@ -84,7 +84,7 @@ impl Survey {
             .update(name.as_os_str().as_bytes())
             .update(&[0])
             .update(identity.map(u64::to_le_bytes).as_flattened());
-        // A folder's times move with the caches and markers in it. Its other entries speak for themselves.
+        // A folder's times move with the caches and markers in it. Its other entries are hashed one by one.
         if metadata.is_dir() {
             return;
         }

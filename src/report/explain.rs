@@ -76,7 +76,7 @@ fn identity(page: &mut Page, finding: &Finding) {
         labelled("team", &finding.team),
         labelled("owner", &finding.owner),
     ];
-    page.finding_text(0, &facts.into_iter().flatten().collect::<Vec<_>>(), DIM);
+    page.phrases(0, &facts.into_iter().flatten().collect::<Vec<_>>(), DIM);
 }
 
 fn draw(page: &mut Page, Plot { lines, scale }: &Plot, now: Time, columns: usize) {

@@ -51,9 +51,9 @@ impl Page {
     }
 
     /// With dots between them, and lines broken there where that is enough.
-    pub fn finding_text(&mut self, indent: usize, finding_text: &[String], style: Style) {
+    pub fn phrases(&mut self, indent: usize, phrases: &[String], style: Style) {
         let mut lines: Vec<String> = Vec::new();
-        for phrase in finding_text.iter().map(|phrase| printable(phrase)) {
+        for phrase in phrases.iter().map(|phrase| printable(phrase)) {
             match lines.last_mut() {
                 Some(line) if indent + line.width() + 3 + phrase.width() <= self.width => {
                     *line += &format!(" · {phrase}")

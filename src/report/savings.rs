@@ -29,8 +29,7 @@ impl Tabular for Savings {
         let month = self.generated_at.format("%Y-%m");
         let is_whole_month = Savings::reaches(self.until, self.generated_at)
             && self.since.is_none_or(|since| (since - Span::seconds(1)).format("%Y-%m") < month);
-        let this_month =
-            self.rows.iter().filter(|row| row.month == month).fold(0.0, |sum, row| sum + row.figures.saved_usd);
+        let this_month = self.rows.iter().filter(|row| row.month == month).map(|row| row.figures.saved_usd).sum();
         let this_month =
             is_whole_month.then(|| Figure::new(Tone::Green, "This month", dollars(this_month), ["so far".to_owned()]));
         let figures = [

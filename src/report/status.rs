@@ -17,7 +17,7 @@ impl Tabular for Status {
             |at| format!("The last sweep was at {}, {} ago.", at.friendly(), (self.generated_at - at).roughly()),
         );
         let worth = |entries: &[Entry]| {
-            let usd = entries.iter().filter_map(|entry| entry.monthly_saving_usd).fold(0.0, |sum, usd| sum + usd);
+            let usd = entries.iter().filter_map(|entry| entry.monthly_saving_usd).sum::<f64>();
             (usd > 0.0).then(|| format!("worth {} a month", dollars(usd)))
         };
         let first = self.due.first().map(|entry| format!("the first after {}", entry.at.friendly()));

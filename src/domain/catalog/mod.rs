@@ -114,9 +114,9 @@ impl Shape {
 
     /// Whether `other`'s software could run on it: the same service, CPU architecture and maker of accelerator.
     pub fn can_replace(&self, other: &Self) -> bool {
-        let traits =
-            |shape: &Self| (shape.is_ml(), shape.arch.clone(), shape.card.split(' ').next().map(str::to_owned));
-        traits(self) == traits(other)
+        self.is_ml() == other.is_ml()
+            && self.arch == other.arch
+            && self.card.split(' ').next() == other.card.split(' ').next()
     }
 
     pub fn monthly_usd(&self, region: &str) -> Option<f64> {

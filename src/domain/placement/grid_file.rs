@@ -31,58 +31,61 @@ struct Columns {
     is_hour: bool,
 }
 
-pub fn read(bytes: &[u8]) -> Result<GridHours, String> {
-    if bytes.len() > LARGEST_FILE {
-        return Err(format!("it is over the limit of {} MiB: keep a year of hours or less", LARGEST_FILE >> 20));
-    }
-    if bytes.starts_with(b"PK\x03\x04") {
-        return Err("it is a workbook, not text: save the sheet as CSV".to_owned());
-    }
-    // Older spreadsheets save in a one-byte code page, which agrees with ASCII on all that is read here.
-    let text = text::decode(bytes)
-        .unwrap_or_else(|| encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0.into_owned());
-    if text.contains('\0') {
-        return Err("it is not UTF-8, or UTF-16 with a byte-order mark: save it as UTF-8".to_owned());
-    }
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
-    let (header_index, columns, body) = find_header(&text)?;
+impl GridHours {
+    /// Reads a CSV file's bytes. An error names the row, the cause and the fix.
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        if bytes.len() > LARGEST_FILE {
+            return Err(format!("it is over the limit of {} MiB: keep a year of hours or less", LARGEST_FILE >> 20));
+        }
+        if bytes.starts_with(b"PK\x03\x04") {
+            return Err("it is a workbook, not text: save the sheet as CSV".to_owned());
+        }
+        // Older spreadsheets save in a one-byte code page, which agrees with ASCII on all that is read here.
+        let text = text::decode(bytes)
+            .unwrap_or_else(|| encoding_rs::WINDOWS_1252.decode_without_bom_handling(bytes).0.into_owned());
+        if text.contains('\0') {
+            return Err("it is not UTF-8, or UTF-16 with a byte-order mark: save it as UTF-8".to_owned());
+        }
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let (header_index, columns, body) = find_header(&text)?;
 
-    let mut sums: BTreeMap<Option<String>, [(f64, f64); 24]> = BTreeMap::new();
-    let (mut all_have_offsets, mut peak) = (true, 0.0_f64);
-    for (lines_before, cells) in rows(body, columns.delimiter) {
-        let located = |why| format!("row {}: {why}", header_index + lines_before + 2);
-        let row = cells.and_then(|cells| columns.read(&cells)).map_err(located)?;
-        let Some((region, (hour, has_offset), grams)) = row else { continue };
-        (all_have_offsets, peak) = (all_have_offsets && has_offset, peak.max(grams));
-        let (sum, count) = &mut sums.entry(region).or_insert([(0.0, 0.0); 24])[hour];
-        (*sum, *count) = (*sum + grams, *count + 1.0);
-        if sums.len() > MOST_REGIONS {
-            return Err(located(format!("the file names over {MOST_REGIONS} regions: keep those that you use")));
+        let mut sums: BTreeMap<Option<String>, [(f64, f64); 24]> = BTreeMap::new();
+        let (mut all_have_offsets, mut peak) = (true, 0.0_f64);
+        for (lines_before, cells) in rows(body, columns.delimiter) {
+            let located = |why| format!("row {}: {why}", header_index + lines_before + 2);
+            let row = cells.and_then(|cells| columns.read(&cells)).map_err(located)?;
+            let Some((region, (hour, has_offset), grams)) = row else { continue };
+            (all_have_offsets, peak) = (all_have_offsets && has_offset, peak.max(grams));
+            let (sum, count) = &mut sums.entry(region).or_insert([(0.0, 0.0); 24])[hour];
+            (*sum, *count) = (*sum + grams, *count + 1.0);
+            if sums.len() > MOST_REGIONS {
+                return Err(located(format!("the file names over {MOST_REGIONS} regions: keep those that you use")));
+            }
         }
-    }
-    if sums.is_empty() {
-        return Err(format!(
-            "row {}: there are no readings under the header: add a row for each hour",
-            header_index + 2
-        ));
-    }
-    if peak < LEAST_PEAK_GRAMS {
-        return Err(format!(
-            "row {}: every intensity is under {LEAST_PEAK_GRAMS} g a kWh: if they are kilograms, put kg in the header",
-            header_index + 1
-        ));
-    }
-    let day = |(region, hours): (Option<String>, [(f64, f64); 24])| {
-        let missing: Vec<_> =
-            (0..24).filter(|hour| hours[*hour].1 == 0.0).map(|hour| format!("{hour:02}:00")).collect();
-        if !missing.is_empty() {
-            let place = region.map(|region| format!(" in {region}")).unwrap_or_default();
-            return Err(format!("no row has a reading for {}{place}: give every hour of the day", sample(missing)));
+        if sums.is_empty() {
+            return Err(format!(
+                "row {}: there are no readings under the header: add a row for each hour",
+                header_index + 2
+            ));
         }
-        Ok((region, hours.map(|(sum, count)| sum / count)))
-    };
-    let by_region = sums.into_iter().map(day).collect::<Result<_, _>>()?;
-    Ok(GridHours { by_region, is_utc: columns.says_utc || all_have_offsets })
+        if peak < LEAST_PEAK_GRAMS {
+            return Err(format!(
+                "row {}: every intensity is under {LEAST_PEAK_GRAMS} g a kWh: if they are kilograms, put kg in the header",
+                header_index + 1
+            ));
+        }
+        let day = |(region, hours): (Option<String>, [(f64, f64); 24])| {
+            let missing: Vec<_> =
+                (0..24).filter(|hour| hours[*hour].1 == 0.0).map(|hour| format!("{hour:02}:00")).collect();
+            if !missing.is_empty() {
+                let place = region.map(|region| format!(" in {region}")).unwrap_or_default();
+                return Err(format!("no row has a reading for {}{place}: give every hour of the day", sample(missing)));
+            }
+            Ok((region, hours.map(|(sum, count)| sum / count)))
+        };
+        let by_region = sums.into_iter().map(day).collect::<Result<_, _>>()?;
+        Ok(Self { by_region, is_utc: columns.says_utc || all_have_offsets })
+    }
 }
 
 /// The header's line, its columns and what follows it. A title can pass for a header, but no reading follows one.
@@ -119,8 +122,7 @@ impl Columns {
         let names: Vec<String> = rows(line, delimiter).next()?.1.ok()?.iter().map(|name| name.to_lowercase()).collect();
         let find = |words: &[&str], but: Option<usize>| {
             let has = |word: &&str| {
-                (0..names.len())
-                    .find(|at| Some(*at) != but && names[*at].contains(word) && !is_beside_the_point(&names[*at]))
+                (0..names.len()).find(|at| Some(*at) != but && names[*at].contains(word) && !is_lookalike(&names[*at]))
             };
             words.iter().find_map(has)
         };
@@ -179,6 +181,6 @@ fn says_utc(name: &str) -> bool {
 }
 
 /// A column that only sounds like the time or the intensity.
-fn is_beside_the_point(name: &str) -> bool {
+fn is_lookalike(name: &str) -> bool {
     ["timezone", "time zone", "time_zone", "percent", "%", "price"].iter().any(|word| name.contains(word))
 }

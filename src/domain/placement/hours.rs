@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::grid_file;
-use crate::domain::finding::AdviceCode;
-use crate::domain::finding::{Advice, Finding};
+use crate::domain::finding::{Advice, AdviceCode, Finding};
 use crate::domain::format::round;
 
 const STRETCH_HOURS: usize = 4;
@@ -20,11 +18,6 @@ pub struct GridHours {
 }
 
 impl GridHours {
-    /// Reads a CSV file's bytes. An error names the row, the cause and the fix.
-    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
-        grid_file::read(bytes)
-    }
-
     /// The cleanest few hours in a row, for a finding whose work could move to them.
     pub fn advice(&self, finding: &Finding) -> Option<Advice> {
         let day = self.by_region.get(&Some(finding.region.clone())).or_else(|| self.by_region.get(&None));

@@ -10,14 +10,13 @@ use serde_json::json;
 pub use self::grid_file::LARGEST_FILE;
 pub use self::hours::GridHours;
 use super::catalog;
-use super::finding::{Advice, Finding};
+use super::finding::{Advice, AdviceCode, Finding};
 use super::format::{dollars, round};
 use super::policy::Attribution;
 use super::tags::Tags;
-use crate::domain::finding::AdviceCode;
 
 const FLEXIBLE_USES: [&str; 4] = ["training", "batch", "experiment", "research"];
-/// Moving data has its own price, so a smaller gain is not worth a word.
+/// Moving data has its own price, so a smaller gain gets no advice.
 const WORTH_A_MOVE: f64 = 0.05;
 
 /// The owner's tag decides. Without it, the use-case does.

@@ -4,7 +4,6 @@ use super::field::{Field, ListOr};
 use super::file;
 use super::yaml::Mistake;
 use crate::domain::policy::accounts::{Accounts, DEFAULT_ROLE, Members, account_id, role_name};
-use crate::domain::tags::same_text;
 
 pub fn resolve(field: &Field<ListOr<file::Accounts>>) -> Result<Accounts, Mistake> {
     let (given, place) = match field.get()? {
@@ -23,7 +22,7 @@ pub fn resolve(field: &Field<ListOr<file::Accounts>>) -> Result<Accounts, Mistak
         include: include
             .ok_or_else(|| place.mistake("`accounts` has no `include`: add `include: organization`, or list ids"))?,
         exclude: exclude.unwrap_or_default(),
-        role: given.role.read(|text| role_name(text))?.unwrap_or_else(|| DEFAULT_ROLE.to_owned()),
+        role: given.role.read(role_name)?.unwrap_or_else(|| DEFAULT_ROLE.to_owned()),
     })
 }
 
@@ -32,7 +31,7 @@ fn members(text: &str) -> Result<Members, String> {
     let is_part =
         |part: &str, least| (least..=32).contains(&part.len()) && part.bytes().all(|b| b.is_ascii_alphanumeric());
     match lower.split('-').collect::<Vec<_>>().as_slice() {
-        _ if ["organization", "organisation"].iter().any(|word| same_text(word, text)) => Ok(Members::Organization),
+        ["organization" | "organisation"] => Ok(Members::Organization),
         ["ou", root, unit] if is_part(root, 4) && is_part(unit, 8) => Ok(Members::Unit(lower.clone())),
         _ if text.contains(',') => Err(format!("`{text}` is one value: put a list in brackets, as in [A, B]")),
         _ if lower.starts_with(|c: char| c.is_ascii_digit()) => account_id(text).map(Members::Account),

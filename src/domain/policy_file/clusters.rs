@@ -20,8 +20,7 @@ const LONGEST_TEXT: usize = 1024;
 
 pub fn resolve(field: &Field<Vec<Field<file::Cluster>>>) -> Result<Vec<Cluster>, Mistake> {
     let mut all: Vec<Cluster> = Vec::new();
-    for item in field.get()?.into_iter().flat_map(|(items, _)| items) {
-        let Some((given, place)) = item.get()? else { continue };
+    for (given, place) in field.items()? {
         let cluster = cluster(given, place)?;
         if let Some(earlier) = all.iter().find(|it| it.name == cluster.name || it.reach == cluster.reach) {
             let message =
@@ -37,13 +36,10 @@ pub fn resolve(field: &Field<Vec<Field<file::Cluster>>>) -> Result<Vec<Cluster>,
 }
 
 fn cluster(given: &file::Cluster, place: Position) -> Result<Cluster, Mistake> {
-    let name = given
-        .name
-        .read(|text| name(text))?
-        .ok_or_else(|| place.mistake("this cluster has no `name`: add `name: ml`"))?;
-    let region = given.region.read(|text| region::parse(text))?;
+    let name = given.name.read(name)?.ok_or_else(|| place.mistake("this cluster has no `name`: add `name: ml`"))?;
+    let region = given.region.read(region::parse)?;
     let eks = given.eks.read(|text| eks(text.trim(), region.as_deref()))?;
-    let (path, context) = (given.kubeconfig.read(|it| text(it))?, given.context.read(|it| text(it))?);
+    let (path, context) = (given.kubeconfig.read(text)?, given.context.read(text)?);
     let pointless =
         |field: &Field<String>, message: &str| field.place().map_or(Ok(()), |place| Err(place.mistake(message)));
     let reach = match (eks, path) {

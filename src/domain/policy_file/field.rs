@@ -1,6 +1,7 @@
 //! Values that remember where in the file they were typed.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::fmt;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -9,6 +10,7 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::{Spanned, Tagged};
 
 use super::yaml::{Mistake, Position};
+use crate::domain::policy::values;
 
 /// A key's value and its place. Tells an absent key from one left blank, which is usually an indentation slip.
 pub struct Field<T>(Option<(Option<T>, Position)>);
@@ -41,9 +43,57 @@ impl<T> Field<T> {
         }
     }
 
+    /// What `read` makes of a section, or the default if there is none.
+    pub fn section<U: Default>(&self, read: impl FnOnce(&T) -> Result<U, Mistake>) -> Result<U, Mistake> {
+        self.get()?.map_or_else(|| Ok(U::default()), |(section, _)| read(section))
+    }
+}
+
+impl<T: Default> Field<T> {
+    /// An absent section is one with none of its keys.
+    pub fn or_empty(self) -> Result<T, Mistake> {
+        self.get()?;
+        Ok(self.0.and_then(|(section, _)| section).unwrap_or_default())
+    }
+}
+
+impl Field<String> {
     /// The value as `read` understands it. An error from `read` points at the value.
-    pub fn read<U>(&self, read: impl FnOnce(&T) -> Result<U, String>) -> Result<Option<U>, Mistake> {
+    pub fn read<U>(&self, read: impl FnOnce(&str) -> Result<U, String>) -> Result<Option<U>, Mistake> {
         self.get()?.map(|(value, place)| read(value).map_err(|message| place.mistake(message))).transpose()
+    }
+}
+
+impl Field<bool> {
+    pub fn or(&self, default: bool) -> Result<bool, Mistake> {
+        Ok(self.get()?.map_or(default, |(flag, _)| *flag))
+    }
+}
+
+impl<T> Field<Vec<Field<T>>> {
+    pub fn items(&self) -> Result<Vec<(&T, Position)>, Mistake> {
+        self.get()?.into_iter().flat_map(|(items, _)| items).filter_map(|item| item.get().transpose()).collect()
+    }
+}
+
+impl Field<BTreeMap<String, Field<String>>> {
+    /// By name, in lower case. `noun` is what an error calls a name.
+    pub fn read_by_name<U>(
+        &self,
+        noun: &str,
+        read: impl Fn(&str) -> Result<U, String>,
+    ) -> Result<BTreeMap<String, U>, Mistake> {
+        let mut all = BTreeMap::new();
+        for (name, value) in self.get()?.into_iter().flat_map(|(given, _)| given) {
+            value.read(|text| {
+                let name = values::name(name)?.to_lowercase();
+                match all.insert(name.clone(), read(text)?) {
+                    Some(_) => Err(format!("duplicate {noun} `{name}`: they match in any letter case, so keep one")),
+                    None => Ok(()),
+                }
+            })?;
+        }
+        Ok(all)
     }
 }
 

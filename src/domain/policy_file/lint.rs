@@ -5,78 +5,81 @@ use wildmatch::WildMatch;
 use super::mistyped;
 use crate::domain::catalog;
 use crate::domain::format::either;
-use crate::domain::kinds::Platform;
-use crate::domain::kinds::{TypeNames, definition};
+use crate::domain::kinds::{Platform, TypeNames, definition};
 use crate::domain::policy::{Policy, Rule, Selector, TagMatch};
 use crate::domain::tags::Tags;
 
-pub fn cautions(policy: &Policy) -> Vec<String> {
-    let caution = |rule: &Rule| {
-        format!(
-            "rule `{}` can {} after only {} of idleness (`for` plus `grace`). On a production trace, rules under five \
+impl Policy {
+    /// Things that the author may well mean, but should think about once.
+    pub fn cautions(&self) -> Vec<String> {
+        let caution = |rule: &Rule| {
+            format!(
+                "rule `{}` can {} after only {} of idleness (`for` plus `grace`). On a production trace, rules under five \
              hours often stop GPUs that are about to work: lengthen it, or try it with gpusweep backtest",
-            rule.name,
-            rule.action,
-            rule.window + rule.grace
-        )
-    };
-    policy.rules.iter().filter(|rule| rule.is_hasty()).map(caution).chain(possible_lists(policy)).collect()
-}
+                rule.name,
+                rule.action,
+                rule.window + rule.grace
+            )
+        };
+        self.rules.iter().filter(|rule| rule.is_hasty()).map(caution).chain(self.possible_lists()).collect()
+    }
 
-pub fn possible_lists(policy: &Policy) -> impl Iterator<Item = String> {
-    let protected = policy.protect.tags.0.iter().flat_map(|(key, values)| values.iter().map(move |value| (key, value)));
-    protected.filter_map(|(key, value)| {
-        let list = mistyped::possible_list(key, value)?;
-        Some(format!("protect.tags reads `{value}` as one value of `{key}`. If it is several, write {list}"))
-    })
-}
+    /// The cautions that may leave something unprotected, which every report repeats.
+    pub fn possible_lists(&self) -> impl Iterator<Item = String> {
+        let protected =
+            self.protect.tags.0.iter().flat_map(|(key, values)| values.iter().map(move |value| (key, value)));
+        protected.filter_map(|(key, value)| {
+            let list = mistyped::possible_list(key, value)?;
+            Some(format!("protect.tags reads `{value}` as one value of `{key}`. If it is several, write {list}"))
+        })
+    }
 
-pub fn unprotected_production(policy: &Policy) -> Option<String> {
-    let (mut exposed, mut lines) = (Vec::new(), Vec::new());
-    for (key, values) in TagMatch::production().0 {
-        let is_exposed = |value: &&String| policy.protect.tags.any(&Tags::from_iter([(&key, *value)])).is_none();
-        let values: Vec<&str> = values.iter().filter(is_exposed).map(String::as_str).collect();
-        if !values.is_empty() {
-            exposed.extend(values.iter().map(|value| format!("{key}={value}")));
-            lines.push(format!("`{key}: [{}]`", values.join(", ")));
+    /// The warning that `protect.tags` has replaced the default protection of production with less.
+    pub fn unprotected_production(&self) -> Option<String> {
+        let (mut exposed, mut lines) = (Vec::new(), Vec::new());
+        for (key, values) in TagMatch::production().0 {
+            let is_exposed = |value: &&String| self.protect.tags.any(&Tags::from_iter([(&key, *value)])).is_none();
+            let values: Vec<&str> = values.iter().filter(is_exposed).map(String::as_str).collect();
+            if !values.is_empty() {
+                exposed.extend(values.iter().map(|value| format!("{key}={value}")));
+                lines.push(format!("`{key}: [{}]`", values.join(", ")));
+            }
         }
-    }
-    (!exposed.is_empty()).then(|| {
-        format!(
-            "production is no longer protected where it is tagged {}, because protect.tags replaces the default. \
+        (!exposed.is_empty()).then(|| {
+            format!(
+                "production is no longer protected where it is tagged {}, because protect.tags replaces the default. \
              To protect it, add {} to protect.tags",
-            either(exposed),
-            lines.join(" and ")
-        )
-    })
-}
-
-pub fn warnings(policy: &Policy) -> Vec<String> {
-    let mut warnings = Vec::from_iter(unprotected_production(policy));
-    if !policy.clusters.is_empty()
-        && policy.rules.iter().all(|rule| definition(rule.resource).platform != Platform::Kubernetes)
-    {
-        warnings.push("no rule looks at `clusters`: add one with `resource: workload`".to_owned());
+                either(exposed),
+                lines.join(" and ")
+            )
+        })
     }
-    for (position, rule) in policy.rules.iter().enumerate() {
-        if let Some(earlier) = policy.rules[..position].iter().find(|earlier| hides(earlier, rule)) {
-            warnings.push(format!(
+
+    /// Things that are legal, but probably not what the author meant.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::from_iter(self.unprotected_production());
+        if !self.clusters.is_empty()
+            && self.rules.iter().all(|rule| definition(rule.resource).platform != Platform::Kubernetes)
+        {
+            warnings.push("no rule looks at `clusters`: add one with `resource: workload`".to_owned());
+        }
+        for (position, rule) in self.rules.iter().enumerate() {
+            if let Some(earlier) = self.rules[..position].iter().find(|earlier| hides(earlier, rule)) {
+                warnings.push(format!(
                 "rule `{}` can never {}: the earlier rule `{}` selects all that it does, and so hides it. Put the narrower rule first",
                 rule.name, rule.action, earlier.name
             ));
+            }
+            let is_in_catalog = definition(rule.resource).types != TypeNames::Unlisted;
+            for pattern in rule.select.types.iter().filter(|pattern| is_in_catalog && names_no_known_type(pattern)) {
+                warnings.push(format!(
+                    "rule `{}`: `{pattern}` matches no type in the catalog. A family is written like g5.*",
+                    rule.name
+                ));
+            }
         }
-        for pattern in
-            rule.select.types.iter().filter(|pattern| {
-                definition(rule.resource).types != TypeNames::Unlisted && names_no_known_type(pattern)
-            })
-        {
-            warnings.push(format!(
-                "rule `{}`: `{pattern}` matches no type in the catalog. A family is written like g5.*",
-                rule.name
-            ));
-        }
+        warnings
     }
-    warnings
 }
 
 fn hides(earlier: &Rule, later: &Rule) -> bool {

@@ -10,8 +10,7 @@ const MOST_SOURCES: usize = 10;
 /// CloudWatch's own limit.
 const LONGEST_NAME: usize = 255;
 
-pub fn resolve(field: &Field<file::Metrics>) -> Result<MetricSources, Mistake> {
-    let Some((given, _)) = field.get()? else { return Ok(MetricSources::default()) };
+pub fn resolve(given: &file::Metrics) -> Result<MetricSources, Mistake> {
     Ok(MetricSources {
         own_names: each(&given.cloudwatch, own_name, |a, b| (&a.namespace, &a.name) == (&b.namespace, &b.name))?,
         prometheus: each(&given.prometheus, prometheus, |a, b| a.name() == b.name())?,
@@ -24,8 +23,7 @@ fn each<T, U>(
     is_same: fn(&U, &U) -> bool,
 ) -> Result<Vec<U>, Mistake> {
     let mut all = Vec::new();
-    for item in field.get()?.into_iter().flat_map(|(items, _)| items) {
-        let Some((given, place)) = item.get()? else { continue };
+    for (given, place) in field.items()? {
         let source = read(given, place)?;
         if all.iter().any(|earlier| is_same(earlier, &source)) {
             return Err(place.mistake("this repeats an earlier entry: remove one"));
@@ -58,7 +56,7 @@ fn own_name(given: &file::OwnName, place: Position) -> Result<OwnName, Mistake> 
 }
 
 fn prometheus(given: &file::Prometheus, place: Position) -> Result<Prometheus, Mistake> {
-    let source = given.url.read(|text| Prometheus::parse(text))?;
+    let source = given.url.read(Prometheus::parse)?;
     let source = source.ok_or_else(|| place.mistake("this needs a `url`, such as https://prometheus.example.com"))?;
     let with_token = given.token.read(|text| source.clone().with_token(values::secret(text, "a token")?))?;
     Ok(with_token.unwrap_or(source))

@@ -29,26 +29,6 @@ impl Policy {
         yaml::read(&text).and_then(resolve::policy).map_err(|mistake| mistake.located(origin, &text))
     }
 
-    /// Things that are legal, but probably not what the author meant.
-    pub fn warnings(&self) -> Vec<String> {
-        lint::warnings(self)
-    }
-
-    /// Those of the cautions that may leave something unprotected, which every report repeats.
-    pub fn doubts_about_protection(&self) -> Vec<String> {
-        lint::possible_lists(self).map(|doubt| format!("{doubt}.")).collect()
-    }
-
-    /// Things that the author may well mean, but should think about once.
-    pub fn cautions(&self) -> Vec<String> {
-        lint::cautions(self)
-    }
-
-    /// The warning that `protect.tags` has replaced the default protection of production with less.
-    pub fn unprotected_production(&self) -> Option<String> {
-        lint::unprotected_production(self)
-    }
-
     pub fn json_schema() -> serde_json::Value {
         schemars::generate::SchemaSettings::draft07().into_generator().into_root_schema_for::<file::PolicyFile>().into()
     }

@@ -1,7 +1,5 @@
 //! Checks the policy's `owners`.
 
-use std::collections::BTreeMap;
-
 use jiff::civil::Date;
 
 use super::field::Field;
@@ -23,11 +21,11 @@ pub fn resolve(field: &Field<file::Owners>) -> Result<Owners, Mistake> {
         return Err(given.holidays.place().unwrap_or(section).mistake(message));
     }
     Ok(Owners {
-        zone: given.timezone.read(|text| Zone::parse(text))?,
+        zone: given.timezone.read(Zone::parse)?,
         week: week.unwrap_or_default(),
         holidays: Holidays::new(holidays.into_iter().collect()),
-        email_domain: given.email_domain.read(|text| domain(text))?,
-        aliases: aliases(&given.aliases)?,
+        email_domain: given.email_domain.read(domain)?,
+        aliases: given.aliases.read_by_name("alias", address)?,
     })
 }
 
@@ -44,17 +42,6 @@ fn domain(text: &str) -> Result<String, String> {
         .ok_or_else(|| format!("`{text}` is not one domain: give what follows the @, such as example.com"))
 }
 
-fn aliases(field: &Field<BTreeMap<String, Field<String>>>) -> Result<BTreeMap<String, String>, Mistake> {
-    let mut aliases = BTreeMap::new();
-    for (alias, address) in field.get()?.into_iter().flat_map(|(aliases, _)| aliases) {
-        let Some((text, place)) = address.get()? else { continue };
-        let alias = values::name(alias).map_err(|why| place.mistake(why))?.to_lowercase();
-        let address = email(text).ok_or_else(|| {
-            place.mistake(format!("`{text}` is not an email address: give the one that its owner has in Slack"))
-        })?;
-        if aliases.insert(alias.clone(), address).is_some() {
-            return Err(place.mistake(format!("duplicate alias `{alias}`: they match in any letter case, so keep one")));
-        }
-    }
-    Ok(aliases)
+fn address(text: &str) -> Result<String, String> {
+    email(text).ok_or_else(|| format!("`{text}` is not an email address: give the one that its owner has in Slack"))
 }

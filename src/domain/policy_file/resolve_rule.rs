@@ -6,7 +6,6 @@ use strum::VariantArray;
 
 use super::field::{Field, List};
 use super::file::{self, LocalDisk};
-use super::resolve::section;
 use super::yaml::{Mistake, Position};
 use super::{lists, mistyped, tag_match};
 use crate::domain::format::either;
@@ -30,7 +29,7 @@ const DEFAULT_KEEP_SNAPSHOT: Span = Span::days(30);
 
 pub fn rule(given: &file::Rule, place: Position) -> Result<Rule, Mistake> {
     let lacks = |key: &str, example: &str| place.mistake(format!("this rule has no `{key}`: add `{key}: {example}`"));
-    let name = given.name.read(|text| values::name(text))?.ok_or_else(|| lacks("name", "idle-gpus"))?;
+    let name = given.name.read(values::name)?.ok_or_else(|| lacks("name", "idle-gpus"))?;
     let resource = given
         .resource
         .read(|text| values::choice(text, Kind::VARIANTS))?
@@ -62,7 +61,7 @@ pub fn rule(given: &file::Rule, place: Position) -> Result<Rule, Mistake> {
 
     // A grace is allowed on a rule that only reports, so that switching it on is a one-word edit.
     let usual = if when == Condition::OffHours { DEFAULT_NOTICE } else { (kind.default_grace, GraceUnit::Elapsed) };
-    let grace = given.grace.read(|text| GraceUnit::parse(text))?.unwrap_or(usual);
+    let grace = given.grace.read(GraceUnit::parse)?.unwrap_or(usual);
     let (grace, grace_unit) = if action.reclaims() { grace } else { (Span::ZERO, GraceUnit::Elapsed) };
     let under = given.under.read_each(values::folder)?.unwrap_or_default();
     if keys.contains(&RuleKey::Retention) && under.is_empty() {
@@ -78,7 +77,7 @@ pub fn rule(given: &file::Rule, place: Position) -> Result<Rule, Mistake> {
     if local_disk == Some(LocalDisk::Save) && save_to.is_none() {
         return Err(lacks("save_to", "s3://my-bucket/disks/"));
     }
-    let runs_hooks = given.before_stop.read(|flag| Ok(*flag))?.unwrap_or(false);
+    let runs_hooks = given.before_stop.or(false)?;
     let hooks_within = given.before_stop_timeout.read(|text| match values::positive_span(text)? {
         _ if !runs_hooks => Err("this does nothing by itself: add `before_stop: true`, or remove it".to_owned()),
         span if span > LONGEST_HOOKS => Err(format!("`{text}` is too long: give at most {LONGEST_HOOKS}")),
@@ -88,7 +87,7 @@ pub fn rule(given: &file::Rule, place: Position) -> Result<Rule, Mistake> {
     Ok(Rule {
         name,
         resource,
-        select: section(&given.select, |select| selector(select).map(Some))?.unwrap_or_default(),
+        select: given.select.section(selector)?,
         when,
         window: match limits {
             Some(limits) => given.window.read(|text| window(text, limits))?.unwrap_or(limits.default),
@@ -96,32 +95,32 @@ pub fn rule(given: &file::Rule, place: Position) -> Result<Rule, Mistake> {
         },
         action,
         grace,
-        dry_run: given.dry_run.read(|flag| Ok(*flag))?.unwrap_or(false),
+        dry_run: given.dry_run.or(false)?,
         set_tags: set_tags(&given.set_tags, resource)?,
-        floor: given.floor.read(|text| values::percent(text))?.unwrap_or(DEFAULT_FLOOR),
+        floor: given.floor.read(values::percent)?.unwrap_or(DEFAULT_FLOOR),
         host: HostLimits {
-            vcpus: given.busy_cpu.read(|text| values::vcpus(text))?.unwrap_or(host.vcpus),
-            bytes_a_minute: given.busy_network.read(|text| values::bytes(text))?.unwrap_or(host.bytes_a_minute),
-            share: given.busy_share.read(|text| values::percent(text))?.unwrap_or(host.share),
+            vcpus: given.busy_cpu.read(values::vcpus)?.unwrap_or(host.vcpus),
+            bytes_a_minute: given.busy_network.read(values::bytes)?.unwrap_or(host.bytes_a_minute),
+            share: given.busy_share.read(values::percent)?.unwrap_or(host.share),
         },
         discards_local_disk: local_disk == Some(LocalDisk::Discard),
         discards_caches: local_disk == Some(LocalDisk::DiscardCaches),
         save_to,
         before_stop: runs_hooks.then(|| hooks_within.unwrap_or(DEFAULT_HOOKS_WITHIN)),
-        headroom: given.headroom.read(|text| values::headroom(text))?.unwrap_or(DEFAULT_HEADROOM),
+        headroom: given.headroom.read(values::headroom)?.unwrap_or(DEFAULT_HEADROOM),
         to: given.to.read(|text| values::known_type(text, kind.types == TypeNames::SageMaker))?,
-        keep_snapshot: given.keep_snapshot.read(|text| values::positive_span(text))?.unwrap_or(DEFAULT_KEEP_SNAPSHOT),
+        keep_snapshot: given.keep_snapshot.read(values::positive_span)?.unwrap_or(DEFAULT_KEEP_SNAPSHOT),
         under,
-        keep_last: given.keep_last.read(|text| values::at_least_one(text))?.unwrap_or(DEFAULT_KEEP_LAST),
-        allow_irreversible: given.allow_irreversible.read(|flag| Ok(*flag))?.unwrap_or(false),
+        keep_last: given.keep_last.read(values::at_least_one)?.unwrap_or(DEFAULT_KEEP_LAST),
+        allow_irreversible: given.allow_irreversible.or(false)?,
         name_pattern: given.name_pattern.read_each(NamePattern::parse)?.unwrap_or_default(),
         grace_unit,
         gpu_memory: given
             .gpu_memory
             .read(|text| values::choice(text, GpuMemory::VARIANTS))?
             .unwrap_or(GpuMemory::Discard),
-        wakes: given.wake.read(|flag| Ok(*flag))?.unwrap_or(true),
-        exclude: section(&given.exclude, |exclude| exclusions(exclude).map(Some))?.unwrap_or_default(),
+        wakes: given.wake.or(true)?,
+        exclude: given.exclude.section(exclusions)?,
     })
 }
 
@@ -183,8 +182,8 @@ fn refuse_pointless_keys(
         ("keep_last", keep_last.place(), takes(RuleKey::Retention)),
         ("name_pattern", name_pattern.place(), takes(RuleKey::Retention)),
         ("allow_irreversible", allow_irreversible.place(), takes(RuleKey::Retention)),
-        ("hosting", section(select, |select| Ok(select.hosting.place()))?, takes(RuleKey::Hosting)),
-        ("types", section(select, |select| Ok(select.types.place()))?, definition(resource).types != TypeNames::None),
+        ("hosting", select.section(|select| Ok(select.hosting.place()))?, takes(RuleKey::Hosting)),
+        ("types", select.section(|select| Ok(select.types.place()))?, definition(resource).types != TypeNames::None),
     ];
     for (key, place, applies) in keys {
         if let Some(place) = place.filter(|_| !applies) {
@@ -229,7 +228,7 @@ fn selector(given: &file::Select) -> Result<Selector, Mistake> {
         missing_tags: missing_tags(&given.missing_tags)?,
         types: given.types.read_each(values::type_pattern)?.unwrap_or_default(),
         lists: lists::resolve([&given.ids, &given.names, &given.accounts, &given.regions])?,
-        min_monthly_cost: given.min_monthly_cost.read(|text| values::dollars(text))?,
+        min_monthly_cost: given.min_monthly_cost.read(values::dollars)?,
         hosting: given.hosting.read_each(|text| values::choice(text, Hosting::VARIANTS))?.unwrap_or_default(),
     })
 }

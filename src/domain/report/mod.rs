@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use self::findings::Findings;
 pub use self::groups::{Group, Row, Untagged};
 use self::steps::NextStep;
-pub use self::totals::{Totals, leading};
+pub use self::totals::{Totals, address, leading};
 use super::attribution::{By, View};
 use super::chart::Chart;
 use super::finding::Finding;
@@ -168,7 +168,7 @@ impl Report {
         findings.sort();
         findings.respell();
         notes.extend(policy.unprotected_production().map(|warning| format!("By this policy, {warning}.")));
-        notes.extend(policy.doubts_about_protection());
+        notes.extend(policy.possible_lists().map(|doubt| format!("{doubt}.")));
         notes.extend(note_on_dry_rules(policy, only));
         // What could not be read may have been the match.
         let unmatched = if problems.is_empty() { policy.unmatched(&matched, only, could_be_id_of) } else { Vec::new() };

@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::totals::address;
-use super::{Findings, leading};
+use super::{Findings, address, leading};
 use crate::domain::finding::{AdviceCode, Finding, HoldCode, Outcome};
 use crate::domain::format::round;
-use crate::domain::policy::Action;
 use crate::domain::standing::{Standing, stake};
 
 const MOST_STEPS: usize = 10;
@@ -87,7 +85,7 @@ fn own_call(finding: &Finding) -> Option<Call> {
         Standing::Reclaimable if finding.outcome == Outcome::Planned && finding.action.reclaims() => {
             format!("Let the rule `{rule}` act: sweep with --apply, and without dry_run.")
         }
-        Standing::Reclaimable if matches!(finding.action, Action::Report | Action::Notify | Action::Tag) => {
+        Standing::Reclaimable if !finding.action.reclaims() => {
             format!("Give the rule `{rule}` an action that reclaims what it finds.")
         }
         Standing::Held if guards.iter().all(|guard| can_be_mended(guard.code)) => {

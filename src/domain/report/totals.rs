@@ -60,7 +60,8 @@ pub struct Totals {
     pub commitment_monthly_usd: f64,
 }
 
-pub(super) fn address(finding: &Finding) -> (&str, &str, Kind, &str) {
+/// What tells one resource from every other.
+pub fn address(finding: &Finding) -> (&str, &str, Kind, &str) {
     (&finding.account, &finding.region, finding.resource, &finding.id)
 }
 

@@ -93,10 +93,10 @@ fn list(page: &mut Page, row: &[Cell], first: usize) {
     let (head, rest) = row.split_at(first.min(row.len()));
     match head {
         [name, figure @ Cell::Number(..)] => page.row(("  ", PLAIN), name.shown(), figure.shown(), PLAIN),
-        _ => page.finding_text(2, &known(head), PLAIN),
+        _ => page.phrases(2, &known(head), PLAIN),
     }
     if !known(rest).is_empty() {
-        page.finding_text(6, &known(rest), DIM);
+        page.phrases(6, &known(rest), DIM);
     }
 }
 

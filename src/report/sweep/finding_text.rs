@@ -78,8 +78,10 @@ pub fn next_step(finding: &Finding) -> Option<String> {
         Outcome::None
             if let Some(rule) = finding.exempt_by.as_ref().filter(|_| finding.verdict == Verdict::Flagged) =>
         {
-            let exempt = || format!("the rule `{rule}` exempts it from the rules after it");
-            return finding.note.clone().or_else(|| Some(exempt()));
+            return finding
+                .note
+                .clone()
+                .or_else(|| Some(format!("the rule `{rule}` exempts it from the rules after it")));
         }
         Outcome::None => return finding.note.clone().filter(|_| finding.action != Action::Report),
         Outcome::Planned if finding.verdict != Verdict::Flagged => return finding.note.clone(),

@@ -148,14 +148,11 @@ pub fn sums(totals: &Totals, rows: &[Row]) -> Vec<Sum> {
         resources,
         meaning: meaning.to_owned(),
     };
-    let of = |standing| {
-        let own =
-            Vec::from_iter(rows.iter().map(|row| &row.finding).filter(|finding| Standing::of(finding) == standing));
-        [0, 1].map(|figure| {
-            own.iter().filter_map(|finding| energy_at_stake(finding)[figure]).fold(0.0, |sum, more| sum + more)
-        })
+    let with_energy = |usd, standing| {
+        let own = rows.iter().map(|row| &row.finding).filter(|finding| Standing::of(finding) == standing);
+        let total = |figure: usize| own.clone().filter_map(|finding| energy_at_stake(finding)[figure]).sum();
+        [usd, total(0), total(1)]
     };
-    let with_energy = |usd, standing| [usd, of(standing)[0], of(standing)[1]];
     let reclaimed = with_energy(totals.reclaimed_monthly_usd, Standing::Reclaimed);
     let both = [totals.reclaimable_monthly_usd, totals.reclaimable_monthly_kwh, totals.reclaimable_monthly_co2e_kg];
     let reclaimable = [0, 1, 2].map(|figure| round(both[figure] - reclaimed[figure], 2).max(0.0));
@@ -240,7 +237,7 @@ fn to_tag(report: &Report) -> Table {
         ("Region", |each| Cell::text(&each.region)),
         ("Account", |each| Cell::text(&each.account)),
     ];
-    let cost: f64 = report.untagged.iter().filter_map(|each| each.monthly_cost_usd).fold(0.0, |sum, cost| sum + cost);
+    let cost: f64 = report.untagged.iter().filter_map(|each| each.monthly_cost_usd).sum();
     let tag = report.untagged.first().map_or("", |each| &each.tag);
     let caption = format!(
         "{} a month belongs to no {}. Give each of these the tag \"{tag}\".",

@@ -7,8 +7,7 @@ use anstyle::Style;
 use super::finding_text::{self, next_step};
 use super::overview;
 use crate::domain::attribution::Owned;
-use crate::domain::finding::AdviceCode;
-use crate::domain::finding::{Finding, HoldCode, Outcome};
+use crate::domain::finding::{AdviceCode, Finding, HoldCode, Outcome};
 use crate::domain::format::{count, dollars, round};
 use crate::domain::prices::PriceSource;
 use crate::domain::report::{Group, Report, Row};
@@ -83,7 +82,7 @@ fn group(page: &mut Page, report: &Report, Group { name, totals }: &Group, findi
         let (word, style) = badge(finding);
         let price = stake(finding).map_or_else(|| "no price".to_owned(), |stake| format!("{}/mo", dollars(stake)));
         page.row((&format!("{word:<MARGIN$}"), style), &finding.label(), &price, BOLD);
-        page.finding_text(MARGIN, &facts(report, finding), DIM);
+        page.phrases(MARGIN, &facts(report, finding), DIM);
         details(page, finding, MARGIN, false);
     }
 }

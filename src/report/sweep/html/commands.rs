@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::domain::finding::{Finding, HoldCode, Outcome, Verdict};
+use crate::domain::finding::{Finding, HoldCode, Outcome};
 use crate::domain::format::shell_word;
 use crate::domain::kind::Kind;
 use crate::domain::kinds::{definition, spelling};
@@ -27,8 +27,7 @@ pub fn of(finding: &Finding) -> Vec<Command> {
     // A run of checkpoints, or a Studio app, has no id that the commands take.
     let is_addressable = finding.run.is_none() && definition(finding.resource).id.is_taken_by_commands();
     let acted = finding.is_acted_on();
-    let is_pending = finding.verdict == Verdict::Flagged && !acted;
-    let is_free = is_pending && Standing::of(finding) == Standing::Reclaimable;
+    let is_free = Standing::of(finding) == Standing::Reclaimable;
     let can_stop = is_free
         && matches!(
             (finding.resource, finding.when),

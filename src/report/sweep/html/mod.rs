@@ -14,7 +14,7 @@ use super::finding_text::{self, STANDINGS};
 use super::overview;
 use crate::domain::attribution::Owned;
 use crate::domain::finding::Finding;
-use crate::domain::report::{Report, Row};
+use crate::domain::report::{Report, Row, address};
 use crate::report::html::Addition;
 use crate::report::labels::{group_name, heading};
 use crate::report::sheet::{Tone, html};
@@ -68,18 +68,13 @@ pub fn write(out: &mut dyn Write, report: &Report, rows: &[Row]) -> io::Result<(
 fn data(report: &Report, rows: &[Row]) -> serde_json::Result<String> {
     let keys = report.groups.iter().map(|group| group.name.as_deref().map(str::to_lowercase));
     let group_numbers: BTreeMap<_, usize> = keys.zip(0..).collect();
-    // The first batch holds all but checkpoints, whose rows are whole runs.
-    let loose = report.findings.batches().next().unwrap_or_default();
+    // The findings that are packed are of checkpoints, whose rows are whole runs.
     let mut by_resource: BTreeMap<_, Vec<&Finding>> = BTreeMap::new();
-    for finding in loose.iter().filter(|finding| finding.run.is_none()) {
-        by_resource
-            .entry((&finding.account, &finding.region, finding.resource, &finding.id))
-            .or_default()
-            .push(finding);
+    for finding in report.findings.loose().iter().filter(|finding| finding.run.is_none()) {
+        by_resource.entry(address(finding)).or_default().push(finding);
     }
     let rows = rows.iter().map(|row| {
-        let Finding { account, region, resource, id, .. } = &row.finding;
-        let siblings = by_resource.get(&(account, region, *resource, id)).map_or(&[][..], Vec::as_slice);
+        let siblings = by_resource.get(&address(&row.finding)).map_or(&[][..], Vec::as_slice);
         let group = group_numbers.get(&row.finding.group_key(report.by)).copied().unwrap_or(0);
         RowData::new(report, row, siblings, group)
     });
