@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::downsize::Downsize;
 use super::energy::EnergySource;
+use super::format::name_and_id;
 use super::host::DiskCopy;
 use super::kind::Kind;
 use super::off_hours::OffHours;
@@ -276,12 +277,8 @@ impl Finding {
         Target::new(self.resource, &self.id)
     }
 
-    /// Its name and id, or its id alone.
     pub fn label(&self) -> String {
-        match &self.name {
-            Some(name) if !self.id.ends_with(name) => format!("{name} ({})", self.id),
-            _ => self.id.clone(),
-        }
+        name_and_id(self.name.as_deref(), &self.id)
     }
 
     /// The guard that names what to change in the tool that runs it, unless another suggests that it is in use.

@@ -55,6 +55,12 @@ pub fn fleet<'a>(fleet: impl IntoIterator<Item = &'a (String, u32)>) -> String {
     each.collect::<Vec<_>>().join(", ")
 }
 
+/// Its name and id, or its id alone if that is its name or a path that ends in it.
+pub fn name_and_id(name: Option<&str>, id: &str) -> String {
+    let is_in_id = |name: &&str| id.strip_suffix(name).is_some_and(|rest| rest.is_empty() || rest.ends_with('/'));
+    name.filter(|name| !is_in_id(name)).map_or_else(|| id.to_owned(), |name| format!("{name} ({id})"))
+}
+
 /// `a, b, c and 7 more`.
 pub fn sample<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
@@ -125,6 +131,13 @@ mod tests {
     fn dollars_are_grouped_in_thousands() {
         assert_eq!([0.0, 3.456, 734.38, 1_234_567.8].map(dollars), ["$0", "$3.46", "$734", "$1,234,568"]);
         assert_eq!([-3.5, -1234.0].map(dollars), ["-$3.50", "-$1,234"]);
+    }
+
+    #[test]
+    fn a_name_is_left_out_only_where_the_id_shows_it() {
+        assert_eq!(name_and_id(Some("db"), "i-01db"), "db (i-01db)");
+        assert_eq!(name_and_id(Some("train"), "ml/research/job/train"), "ml/research/job/train");
+        assert_eq!([Some("api"), None].map(|name| name_and_id(name, "api")), ["api", "api"]);
     }
 
     #[test]

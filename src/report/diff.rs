@@ -4,10 +4,9 @@ use std::io::{self, Write};
 
 use strum::VariantArray;
 
-use super::labels::resource_name;
 use super::sheet::{Cell, Column, Figure, Sheet, Table, Tabular, Tone, csv};
 use crate::domain::diff::{Change, Diff, Effect};
-use crate::domain::format::{count, dollars};
+use crate::domain::format::{count, dollars, name_and_id};
 
 impl Tabular for Diff {
     fn sheet(&self) -> Sheet {
@@ -69,7 +68,7 @@ fn words(effect: Effect) -> (&'static str, Tone, &'static str) {
 
 fn table(diff: &Diff, effect: Effect) -> Table {
     let columns: [Column<'_, Change>; 6] = [
-        ("Resource", |row| Cell::text(resource_name(row.name.as_deref(), &row.id))),
+        ("Resource", |row| Cell::text(name_and_id(row.name.as_deref(), &row.id))),
         ("A month", |row| Cell::dollars(row.monthly_usd)),
         ("Rule", |row| Cell::text(format!("{}: {}", row.rule, row.action))),
         ("Team", |row| Cell::maybe(row.team.as_ref())),

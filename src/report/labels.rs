@@ -22,12 +22,11 @@ pub fn heading(by: By) -> &'static str {
 }
 
 pub fn group_name(name: Option<&str>, by: By) -> String {
-    name.map_or_else(|| format!("(no {by} tag)"), str::to_owned)
-}
-
-/// Its name and id, or its id alone.
-pub fn resource_name(name: Option<&str>, id: &str) -> String {
-    name.filter(|name| *name != id).map_or_else(|| id.to_owned(), |name| format!("{name} ({id})"))
+    match name {
+        Some(name) => name.to_owned(),
+        None if by == By::Namespace => "(no namespace)".to_owned(),
+        None => format!("(no {by} tag)"),
+    }
 }
 
 pub fn footprint(kwh: f64, kg: f64) -> String {

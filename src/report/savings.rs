@@ -2,10 +2,10 @@
 
 use std::io::{self, Write};
 
-use super::labels::{self, group_name, heading, resource_name};
+use super::labels::{self, group_name, heading};
 use super::sheet::{Cell, Column, Figure, Sheet, Table, Tabular, Tone, csv, quantity};
 use crate::domain::attribution::By;
-use crate::domain::format::dollars;
+use crate::domain::format::{dollars, name_and_id};
 use crate::domain::savings::{Figures, Item, Row, Savings};
 use crate::domain::time::Span;
 
@@ -127,7 +127,7 @@ fn months(savings: &Savings) -> Table {
 
 fn resources(row: &Row) -> Vec<(String, String)> {
     let mut all =
-        Vec::from_iter(row.resources.iter().map(|((name, id), usd)| (resource_name(name.as_deref(), id), *usd)));
+        Vec::from_iter(row.resources.iter().map(|((name, id), usd)| (name_and_id(name.as_deref(), id), *usd)));
     all.sort_by(|a, b| b.1.total_cmp(&a.1));
     let rest = all.split_off(all.len().min(MOST_SHOWN));
     all.extend((!rest.is_empty()).then(|| (format!("{} more", rest.len()), rest.iter().map(|(_, usd)| usd).sum())));
@@ -136,7 +136,7 @@ fn resources(row: &Row) -> Vec<(String, String)> {
 
 fn items(savings: &Savings) -> Table {
     let mut columns: Vec<Column<'_, Row>> = vec![
-        ("Resource", |row| text(row, |item| Some(resource_name(item.resource_name.as_deref(), &item.id)))),
+        ("Resource", |row| text(row, |item| Some(name_and_id(item.resource_name.as_deref(), &item.id)))),
         ("Saved", |row| Cell::dollars(row.figures.first_30_days_usd)),
         ("Carried over", |row| Cell::dollars(row.figures.carried_over_usd)),
         ("Time", |row| {

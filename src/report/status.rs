@@ -2,11 +2,10 @@
 
 use std::io::{self, Write};
 
-use super::labels::resource_name;
 use super::sheet::csv::{self, Line};
 use super::sheet::{Cell, Column, Figure, Sheet, Table, Tabular, Tone};
 use crate::domain::finding::Hold;
-use crate::domain::format::{count, dollars};
+use crate::domain::format::{count, dollars, name_and_id};
 use crate::domain::pause::Pause;
 use crate::domain::status::{Entry, Status};
 
@@ -24,6 +23,10 @@ impl Tabular for Status {
         let wakes = self.stopped.iter().filter(|entry| entry.wake_by.is_some()).count();
         let pause =
             |hold: Hold| format!("Nothing is warned of or acted on: {}. To end that, {}.", hold.detail, hold.lever);
+        let stopped =
+            worth(&self.stopped).into_iter().chain((wakes > 0).then(|| format!("{} owed", count(wakes, "wake"))));
+        let method = "This is what the last sweep left in the store. What is due is looked at again before anything is \
+                      done.";
         Sheet {
             title: "gpusweep status".to_owned(),
             scope: self.generated_at.friendly(),
@@ -31,12 +34,16 @@ impl Tabular for Status {
             figures: vec![
                 Figure::new(Tone::Amber, "Due", self.due.len(), first.into_iter().chain(worth(&self.due))),
                 Figure::new(Tone::Blue, "Under way", self.open.len(), []),
-                Figure::new(Tone::Green, "Stopped", self.stopped.len(), worth(&self.stopped).into_iter().chain((wakes > 0).then(|| format!("{} owed", count(wakes, "wake"))))),
+                Figure::new(Tone::Green, "Stopped", self.stopped.len(), stopped),
             ],
             callouts: self.pauses.iter().map(|each| pause(each.hold())).collect(),
-            tables: vec![table("Due", "After", &self.due), table("Under way", "Since", &self.open), table("Stopped", "At", &self.stopped)],
+            tables: vec![
+                table("Due", "After", &self.due),
+                table("Under way", "Since", &self.open),
+                table("Stopped", "At", &self.stopped),
+            ],
             errors: self.errors.iter().map(ToString::to_string).collect(),
-            method: vec!["This is what the last sweep left in the store. What is due is looked at again before anything is done.".to_owned()],
+            method: vec![method.to_owned()],
             ..Sheet::default()
         }
     }
@@ -74,7 +81,7 @@ impl Tabular for Status {
 fn table(title: &str, time: &str, entries: &[Entry]) -> Table {
     let columns: [Column<'_, Entry>; 8] = [
         (time, |row| Cell::text(row.at.friendly())),
-        ("Resource", |row| Cell::text(resource_name(row.name.as_deref(), &row.id))),
+        ("Resource", |row| Cell::text(name_and_id(row.name.as_deref(), &row.id))),
         ("What", |row| {
             Cell::text(row.rule.as_ref().map_or_else(|| row.what.clone(), |rule| format!("{} [{rule}]", row.what)))
         }),

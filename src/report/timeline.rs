@@ -2,10 +2,9 @@
 
 use std::io::{self, Write};
 
-use super::labels::resource_name;
 use super::sheet::csv::{self, Line};
 use super::sheet::{Cell, Column, Figure, Sheet, Table, Tabular, Tone};
-use crate::domain::format::count;
+use crate::domain::format::{count, name_and_id};
 use crate::domain::pause::Switched;
 use crate::domain::time::Time;
 use crate::domain::timeline::{Entry, Timeline, What};
@@ -82,7 +81,7 @@ fn in_words(switched: &Switched) -> Cell {
 fn events(timeline: &Timeline) -> Table {
     let columns: [Column<'_, Entry>; 6] = [
         ("Time", |row| Cell::text(row.at.friendly())),
-        ("Resource", |row| Cell::text(resource_name(row.name.as_deref(), &row.id))),
+        ("Resource", |row| Cell::text(name_and_id(row.name.as_deref(), &row.id))),
         ("What", |row| Cell::text(&row.text)),
         ("By", |row| Cell::text(format!("by {}", row.by))),
         ("Team", |row| Cell::maybe(row.team.as_ref())),

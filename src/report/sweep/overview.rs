@@ -275,7 +275,10 @@ fn method(report: &Report, rows: &[Row]) -> Vec<String> {
     }
     lines.extend(labels::prices(billing().filter_map(|finding| finding.price_source)));
     if report.discount_percent > 0.0 {
-        lines.push(format!("The policy's discount of {}% is taken off all but spot prices.", report.discount_percent));
+        lines.push(format!(
+            "The policy's discount of {}% is taken off list prices, and not off spot or billed ones.",
+            report.discount_percent
+        ));
     }
     lines.extend(labels::unpriced(totals.unpriced, "resource"));
     lines.extend(labels::energy(billing().filter_map(|finding| finding.energy_source)));

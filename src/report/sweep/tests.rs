@@ -1,3 +1,4 @@
+use crate::domain::attribution::{By, View};
 use crate::report::{Format, Layout, write};
 
 #[test]
@@ -18,4 +19,14 @@ fn the_demo_is_as_recorded_in_every_other_format() {
         write(&mut bytes, &report, format, Layout::PLAIN).unwrap();
         insta::assert_snapshot!(format!("{format:?}").to_lowercase(), String::from_utf8(bytes).unwrap());
     }
+}
+
+#[test]
+fn a_namespace_is_not_called_a_tag_and_a_discount_is_not_claimed_for_billed_prices() {
+    let mut report = crate::demo::report().unwrap().seen_as(&View { by: By::Namespace, team: None });
+    report.discount_percent = 15.0;
+    let mut bytes = Vec::new();
+    write(&mut bytes, &report, Format::Markdown, Layout::PLAIN).unwrap();
+    let text = String::from_utf8(bytes).unwrap();
+    assert!(text.contains("| (no namespace) |") && text.contains("not off spot or billed ones"), "{text}");
 }

@@ -28,7 +28,9 @@ pub fn of(finding: &Finding) -> Vec<Command> {
     let is_addressable = finding.run.is_none() && definition(finding.resource).id.is_taken_by_commands();
     let acted = finding.is_acted_on();
     let is_free = Standing::of(finding) == Standing::Reclaimable;
+    // A stop by hand would erase the files that its rule saves first.
     let can_stop = is_free
+        && finding.disk_copy.is_none()
         && matches!(
             (finding.resource, finding.when),
             (Kind::Instance, Condition::Idle | Condition::OffHours | Condition::Overdue)
@@ -52,4 +54,23 @@ pub fn of(finding: &Finding) -> Vec<Command> {
         (is_addressable, "See its readings and history", format!("gpusweep explain {id}{scope}")),
     ];
     offers.into_iter().filter(|(applies, ..)| *applies).map(|(_, purpose, line)| Command { purpose, line }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::fixtures::{STOP_AT_ONCE, Scene};
+    use crate::domain::host::DiskCopy;
+    use crate::domain::kinds::instance::data::Instance;
+    use crate::domain::time::HOUR;
+
+    #[test]
+    fn a_stop_by_hand_is_not_offered_where_the_rule_saves_the_disk_first() {
+        let offers_stop = |finding: &Finding| of(finding).iter().any(|it| it.line.contains("stop-instances"));
+        let mut finding = Scene::new(STOP_AT_ONCE).with([Instance::idle("i-1", "p3.2xlarge")]).first();
+        assert!(offers_stop(&finding));
+        let copy = DiskCopy { to: "s3://disks/".to_owned(), bytes: 9, files: 1, seconds: HOUR, monthly_cost_usd: 1.0 };
+        finding.disk_copy = Some(Box::new(copy));
+        assert!(!offers_stop(&finding));
+    }
 }
