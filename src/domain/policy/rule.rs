@@ -94,6 +94,9 @@ pub struct Rule {
     pub before_stop: Option<Span>,
     #[serde(skip_serializing_if = "Spared::is_empty")]
     pub exclude: Spared,
+    /// Whether it says `local_disk: keep` where that keeps nothing: an `overdue` stop erases the disk.
+    #[serde(skip)]
+    pub has_ignored_keep: bool,
 }
 
 /// Whether a stop may end what is loaded in GPU memory.

@@ -34,7 +34,7 @@ pub struct PolicyFile {
     pub owners: Field<Owners>,
     /// Where GPU metrics come from, beyond the names that gpusweep finds in CloudWatch by itself.
     pub metrics: Field<Metrics>,
-    /// Up to 100 Kubernetes clusters, for the `workload` rules.
+    /// Up to 100 Kubernetes clusters, for the `workload` rules. Each has a `name`, and either `eks` with `region` or `kubeconfig` with an optional `context`. `prometheus` and `prometheus_token` say where its metrics are.
     pub clusters: Field<Vec<Field<Cluster>>>,
     /// The tag keys that say whose a resource is. Of several, the first one present wins.
     pub attribution: Field<Attribution>,
@@ -103,9 +103,9 @@ pub struct Owners {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Metrics {
-    /// Up to 10 CloudWatch metrics of your own that give a GPU's use, from 0 to 100.
+    /// Up to 10 CloudWatch metrics of your own that give a GPU's use, from 0 to 100. Each has `namespace`, `name` and, to tell an instance's GPUs apart, `gpu_dimension`.
     pub cloudwatch: Field<Vec<Field<OwnName>>>,
-    /// Up to 10 sources of dcgm-exporter's, nvidia_gpu_exporter's or neuron-monitor's series.
+    /// Up to 10 sources of dcgm-exporter's, nvidia_gpu_exporter's or neuron-monitor's series. Each has a `url`, and may have a `token`.
     pub prometheus: Field<Vec<Field<Prometheus>>>,
 }
 
@@ -179,7 +179,7 @@ pub struct Prices {
     /// `cost-explorer` prices instances at what their types were billed in the last 14 days. Default: list.
     #[schemars(schema_with = "words::<PricesFrom>")]
     pub from: Field<String>,
-    /// What you pay less than list prices, such as 15%. It does not apply to spot. Default: 0%.
+    /// What you pay less than list prices, such as 15%. It does not apply to spot or billed prices. Default: 0%.
     pub discount: Field<String>,
     /// `false` uses the bundled catalog alone, and never asks AWS for a list price. Default: true.
     pub live: Field<bool>,
@@ -237,7 +237,7 @@ pub struct Rule {
     pub busy_network: Field<String>,
     /// How much of the window must be busy to hold an instance. The latest reading always counts. Default: 4%.
     pub busy_share: Field<String>,
-    /// What a stop may do to local NVMe disks: `discard` erases them, `discard-caches` only if they hold nothing but caches, and `save` copies the rest to `save_to` first. Default: keep.
+    /// What a stop may do to local NVMe disks: `discard` erases them, `discard-caches` only if they hold nothing but caches, and `save` copies the rest to `save_to` first. Default: keep, except that an `overdue` stop erases them.
     #[schemars(schema_with = "words::<LocalDisk>")]
     pub local_disk: Field<String>,
     /// The S3 folder for `local_disk: save`, such as s3://my-scratch/disks/. Up to 512 letters, digits and `.-_/`.

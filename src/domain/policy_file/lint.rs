@@ -14,8 +14,8 @@ impl Policy {
     pub fn cautions(&self) -> Vec<String> {
         let caution = |rule: &Rule| {
             format!(
-                "rule `{}` can {} after only {} of idleness (`for` plus `grace`). On a production trace, rules under five \
-             hours often stop GPUs that are about to work: lengthen it, or try it with gpusweep backtest",
+                "rule `{}` can {} after only {} of idleness (`for` plus `grace`). On a production trace, rules under \
+                 five hours often stop GPUs that are about to work: lengthen it, or try it with gpusweep backtest",
                 rule.name,
                 rule.action,
                 rule.window + rule.grace
@@ -48,7 +48,7 @@ impl Policy {
         (!exposed.is_empty()).then(|| {
             format!(
                 "production is no longer protected where it is tagged {}, because protect.tags replaces the default. \
-             To protect it, add {} to protect.tags",
+                 To protect it, add {} to protect.tags",
                 either(exposed),
                 lines.join(" and ")
             )
@@ -66,9 +66,17 @@ impl Policy {
         for (position, rule) in self.rules.iter().enumerate() {
             if let Some(earlier) = self.rules[..position].iter().find(|earlier| hides(earlier, rule)) {
                 warnings.push(format!(
-                "rule `{}` can never {}: the earlier rule `{}` selects all that it does, and so hides it. Put the narrower rule first",
-                rule.name, rule.action, earlier.name
-            ));
+                    "rule `{}` can never {}: the earlier rule `{}` selects all that it does, and so hides it. \
+                     Put the narrower rule first",
+                    rule.name, rule.action, earlier.name
+                ));
+            }
+            if rule.has_ignored_keep {
+                warnings.push(format!(
+                    "rule `{}`: `local_disk: keep` does not hold an overdue instance, whose stop erases its disk. \
+                     To keep the files, use save or discard-caches",
+                    rule.name
+                ));
             }
             let is_in_catalog = definition(rule.resource).types != TypeNames::Unlisted;
             for pattern in rule.select.types.iter().filter(|pattern| is_in_catalog && names_no_known_type(pattern)) {

@@ -105,6 +105,7 @@ pub fn rule(given: &file::Rule, place: Position) -> Result<Rule, Mistake> {
         },
         discards_local_disk: local_disk == Some(LocalDisk::Discard),
         discards_caches: local_disk == Some(LocalDisk::DiscardCaches),
+        has_ignored_keep: local_disk == Some(LocalDisk::Keep) && when == Condition::Overdue,
         save_to,
         before_stop: runs_hooks.then(|| hooks_within.unwrap_or(DEFAULT_HOOKS_WITHIN)),
         headroom: given.headroom.read(values::headroom)?.unwrap_or(DEFAULT_HEADROOM),

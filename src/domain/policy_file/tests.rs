@@ -82,6 +82,13 @@ fn only_a_rule_that_is_wholly_hidden_is_warned_of() {
 }
 
 #[test]
+fn keeping_the_disk_under_a_timer_is_warned_of_since_it_keeps_nothing() {
+    let warnings = |keys: &str| policy(&format!("{{name: a, resource: instance, action: stop, {keys}}}")).warnings();
+    assert!(warnings("when: overdue, local_disk: keep")[0].contains("erases its disk"));
+    assert!(warnings("when: overdue").is_empty() && warnings("when: idle, local_disk: keep").is_empty());
+}
+
+#[test]
 fn a_rules_fingerprint_is_the_same_in_every_release() {
     insta::assert_snapshot!(parse(CLEAN).unwrap().rules[0].fingerprint());
 }
