@@ -11,6 +11,8 @@ pub mod environment;
 pub mod files;
 pub mod folder_store;
 #[cfg(feature = "aws")]
+mod http_client;
+#[cfg(feature = "aws")]
 mod kubernetes;
 #[cfg(feature = "aws")]
 pub mod prometheus;

@@ -8,8 +8,8 @@ use url::Url;
 
 use super::api::{LARGEST_REPLY, Reply};
 use crate::adapters::aws::root_cause;
+use crate::adapters::http_client;
 use crate::domain::fetched::Fault;
-use crate::domain::policy::metrics::is_loopback;
 
 pub const FORM: &str = "application/x-www-form-urlencoded";
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
@@ -27,11 +27,7 @@ impl Http {
         headers: &[(String, String)],
         form: &str,
     ) -> Result<Reply, Fault> {
-        let build = || {
-            let builder =
-                reqwest::Client::builder().connect_timeout(CONNECT_WITHIN).redirect(reqwest::redirect::Policy::none());
-            if is_loopback(url) { builder.no_proxy() } else { builder }.build().ok()
-        };
+        let build = || http_client::build(url, reqwest::Client::builder().connect_timeout(CONNECT_WITHIN));
         let client = self.0.get_or_init(build).as_ref();
         let client = client
             .ok_or_else(|| Fault::refused(format!("{source} cannot be asked: check the system's certificates")))?;
@@ -44,14 +40,8 @@ impl Http {
         }
         let unanswered =
             |error: reqwest::Error| Fault::unanswered(format!("{source} did not answer: {}", root_cause(&error)));
-        let mut response = request.send().await.map_err(unanswered)?;
-        let (status, mut body) = (response.status().as_u16(), Vec::new());
-        while let Some(chunk) = response.chunk().await.map_err(unanswered)? {
-            if body.len() + chunk.len() > LARGEST_REPLY {
-                return Ok(Reply { status, body: None });
-            }
-            body.extend_from_slice(&chunk);
-        }
-        Ok(Reply { status, body: Some(body) })
+        let response = request.send().await.map_err(unanswered)?;
+        let status = response.status().as_u16();
+        Ok(Reply { status, body: http_client::body(response, LARGEST_REPLY).await.map_err(unanswered)? })
     }
 }

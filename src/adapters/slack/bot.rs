@@ -8,7 +8,7 @@ use reqwest::header::CONTENT_TYPE;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::Endpoint;
+use super::endpoint::{Endpoint, until};
 use crate::domain::fetched::{Fault, FaultKind};
 use crate::domain::format::shorten;
 use crate::domain::told::MessageId;
@@ -57,16 +57,13 @@ impl Bot {
 
     pub(super) async fn update(&self, id: &MessageId, mut message: Value, give_up_at: Instant) -> Result<(), Fault> {
         (message["channel"], message["ts"]) = (id.channel.as_str().into(), id.ts.as_str().into());
-        self.unless_failed(self.update.post(|request| self.json(request, &message), give_up_at), give_up_at)
-            .await
-            .map(drop)
+        let call = self.update.post(|request| self.json(request, &message), give_up_at);
+        self.unless_failed(call, give_up_at).await.map(drop)
     }
 
     fn json(&self, request: RequestBuilder, message: &Value) -> RequestBuilder {
-        request
-            .bearer_auth(&self.token)
-            .header(CONTENT_TYPE, "application/json; charset=utf-8")
-            .body(message.to_string())
+        let request = request.bearer_auth(&self.token).header(CONTENT_TYPE, "application/json; charset=utf-8");
+        request.body(message.to_string())
     }
 
     /// The name of the member's time zone.
@@ -82,9 +79,7 @@ impl Bot {
         if let Some(fault) = self.failure.borrow().clone() {
             return Err(fault);
         }
-        let result = tokio::time::timeout_at(give_up_at, call)
-            .await
-            .unwrap_or_else(|_| Err(Fault::unanswered("Slack did not answer in time")));
+        let result = until(give_up_at, call).await;
         let is_general = |fault: &&Fault| {
             fault.kind != FaultKind::Refused || ["auth", "token", "scope"].iter().any(|word| fault.code.contains(word))
         };

@@ -36,8 +36,7 @@ pub fn message(report: &Report, saved_at: Option<&str>) -> Value {
     blocks.extend(report.team.as_deref().map(|team| context(&format!("For the team {} alone.", code(team)))));
     blocks.extend(costliest(report, |standing| standing <= Standing::Held));
     blocks.extend(incomplete(report));
-    let report_line = saved_at.map(|address| format!(" The whole report: {}", code(address))).unwrap_or_default();
-    blocks.push(context(&format!("Nothing was changed, and nobody was warned.{report_line}")));
+    blocks.push(footer("Nothing was changed, and nobody was warned.", saved_at));
     json!({ "text": title, "blocks": blocks })
 }
 
@@ -57,6 +56,11 @@ pub fn costliest(report: &Report, is_shown: fn(Standing) -> bool) -> Vec<Value> 
 pub fn incomplete(report: &Report) -> Option<Value> {
     let (errors, first) = (count(report.errors.len(), "error"), prose(&report.errors.first()?.to_string()));
     Some(section(&format!(":warning: *This sweep was incomplete*, with {errors}. The first: {first}")))
+}
+
+pub fn footer(text: &str, saved_at: Option<&str>) -> Value {
+    let report = saved_at.map(|address| format!(" The whole report: {}", code(address)));
+    context(&format!("{text}{}", report.unwrap_or_default()))
 }
 
 fn digest_line(finding: &Finding) -> Value {

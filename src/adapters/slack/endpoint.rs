@@ -3,12 +3,13 @@
 use std::cell::OnceCell;
 use std::time::Duration;
 
-use reqwest::{RequestBuilder, Response};
+use reqwest::RequestBuilder;
 use serde_json::Value;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until, timeout_at};
 use url::Url;
 
+use crate::adapters::http_client;
 use crate::domain::fetched::{Fault, FaultKind};
 use crate::domain::policy::metrics::is_loopback;
 
@@ -16,6 +17,7 @@ use crate::domain::policy::metrics::is_loopback;
 const BETWEEN_MESSAGES: Duration = Duration::from_secs(1);
 const REPLY_WITHIN: Duration = Duration::from_secs(10);
 const TRIES: u32 = 4;
+const TOO_SLOW: &str = "Slack did not answer in time";
 /// No reply that we ask for is a hundredth of this.
 const LARGEST_REPLY: usize = 256 << 10;
 
@@ -93,47 +95,32 @@ impl Endpoint {
         &self,
         fill: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> (Result<Value, Fault>, Option<Duration>) {
-        let Some(http) = self.http.get_or_init(|| client(&self.url)) else {
-            return (
-                Err(Fault::refused("no HTTP client for Slack could be made: check the system's certificates")),
-                None,
-            );
+        let build = || http_client::build(&self.url, reqwest::Client::builder().timeout(REPLY_WITHIN));
+        let Some(http) = self.http.get_or_init(build) else {
+            let why = "no HTTP client for Slack could be made: check the system's certificates";
+            return (Err(Fault::refused(why)), None);
         };
         let response = match fill(http.post(self.url.clone())).send().await {
             Ok(response) => response,
-            Err(error) if error.is_timeout() => return (Err(Fault::unanswered("Slack did not answer in time")), None),
+            Err(error) if error.is_timeout() => return (Err(Fault::unanswered(TOO_SLOW)), None),
             Err(_) => return (Err(Fault::unanswered("Slack could not be reached")), None),
         };
         let status = response.status().as_u16();
         let seconds =
             response.headers().get("retry-after").and_then(|value| value.to_str().ok()?.trim().parse::<u32>().ok());
-        let wait = seconds.map(|seconds| Duration::from_secs(seconds.into()).max(BETWEEN_MESSAGES));
-        match body(response).await {
-            Ok(body) => {
-                let result = read(status, &body);
-                let wait = wait.filter(|_| result.is_err());
-                (result, wait)
-            }
-            Err(fault) => (Err(fault), wait),
-        }
+        let result = match http_client::body(response, LARGEST_REPLY).await {
+            Ok(Some(body)) => read(status, &String::from_utf8_lossy(&body)),
+            Ok(None) => Err(Fault::refused(format!("Slack's reply is over the limit of {} KiB", LARGEST_REPLY >> 10))),
+            Err(_) => Err(Fault::unanswered("Slack's reply was cut short")),
+        };
+        let seconds = seconds.filter(|_| result.is_err());
+        (result, seconds.map(|seconds| Duration::from_secs(seconds.into()).max(BETWEEN_MESSAGES)))
     }
 }
 
-fn client(url: &Url) -> Option<reqwest::Client> {
-    // A redirect would take owners' names to an address that nobody configured.
-    let builder = reqwest::Client::builder().timeout(REPLY_WITHIN).redirect(reqwest::redirect::Policy::none());
-    if is_loopback(url) { builder.no_proxy() } else { builder }.build().ok()
-}
-
-async fn body(mut response: Response) -> Result<String, Fault> {
-    let mut bytes = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(|_| Fault::unanswered("Slack's reply was cut short"))? {
-        bytes.extend_from_slice(&chunk);
-        if bytes.len() > LARGEST_REPLY {
-            return Err(Fault::refused(format!("Slack's reply is over the limit of {} KiB", LARGEST_REPLY >> 10)));
-        }
-    }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+/// Also ends a try that is under way, which [`Endpoint::post`] alone lets finish.
+pub(super) async fn until<T>(give_up_at: Instant, call: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+    timeout_at(give_up_at, call).await.unwrap_or_else(|_| Err(Fault::unanswered(TOO_SLOW)))
 }
 
 /// A webhook answers in plain text, and the Web API in JSON. Both can refuse inside a 200.
@@ -149,11 +136,8 @@ fn read(status: u16, body: &str) -> Result<Value, Fault> {
         500.. => FaultKind::Unanswered,
         _ => FaultKind::Refused,
     };
-    Err(Fault::new(
-        kind,
-        code,
-        format!("Slack did not accept the message (HTTP {})", format!("{status} {code}").trim()),
-    ))
+    let answer = format!("{status} {code}");
+    Err(Fault::new(kind, code, format!("Slack did not accept the message (HTTP {})", answer.trim())))
 }
 
 #[cfg(test)]

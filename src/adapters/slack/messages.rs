@@ -9,8 +9,7 @@ use crate::domain::finding::Finding;
 use crate::domain::format::{dollars, shell_word};
 use crate::domain::kinds::checkpoint::data::{KEEP_OBJECT, split_key};
 use crate::domain::kinds::instance::stop;
-use crate::domain::kinds::undo_by_hand;
-use crate::domain::kinds::{definition, spelling, summarize_run};
+use crate::domain::kinds::{definition, spelling, summarize_run, undo_by_hand};
 use crate::domain::notice::{News, Notice, unprotected_production};
 use crate::domain::policy::{Action, Condition};
 use crate::domain::progress::Conclusion;
@@ -80,19 +79,20 @@ fn buttons_for(notice: &Notice) -> Option<&'static [Button]> {
         _ if is_standing(notice) && is_a_stop => Some(buttons::ON_A_STANDING_NOTICE),
         _ if is_standing(notice) => Some(buttons::ON_A_NOTICE_WITH_NO_START),
         News::Warning { .. } | News::PutOff => Some(buttons::ON_A_WARNING),
-        News::Ended(ending) if ending.conclusion == Conclusion::Done && ending.note != stop::IS_BACK => {
-            is_a_stop.then_some(buttons::ON_A_STOP)
-        }
-        News::Woken(ending) if ending.conclusion != Conclusion::Done => is_a_stop.then_some(buttons::ON_A_STOP),
+        News::Ended(_) => (is_a_stop && is_reclaimed(notice)).then_some(buttons::ON_A_STOP),
+        News::Woken(ending) => (is_a_stop && ending.conclusion != Conclusion::Done).then_some(buttons::ON_A_STOP),
         News::Flagged
         | News::Advice(_)
         | News::Underway(_)
         | News::GaveWay(_)
-        | News::Ended(_)
         | News::Undone(_)
-        | News::Woken(_)
         | News::Withdrawn(_) => None,
     }
+}
+
+/// Whether its action is done, and still stands.
+fn is_reclaimed(notice: &Notice) -> bool {
+    matches!(&notice.news, News::Ended(ending) if ending.conclusion == Conclusion::Done && ending.note != stop::IS_BACK)
 }
 
 pub fn is_standing(notice: &Notice) -> bool {
@@ -109,10 +109,9 @@ pub fn notices(notices: &[Notice], style: &Style) -> Value {
 
 /// One line for a plain stop or scale-down. Anything else has more that its owner must read.
 fn in_brief(notice: &Notice, finding: &Finding, style: &Style) -> Option<String> {
-    let is_done = matches!(&notice.news, News::Ended(ending) if ending.conclusion == Conclusion::Done && ending.note != stop::IS_BACK);
     let is_plain =
         finding.off_hours.is_none() && finding.disk_copy.is_none() && unprotected_production(finding).is_none();
-    (is_done && is_plain && matches!(finding.action, Action::Stop | Action::ScaleDown)).then(|| {
+    (is_reclaimed(notice) && is_plain && matches!(finding.action, Action::Stop | Action::ScaleDown)).then(|| {
         let owner = finding.owner.as_deref().map(|owner| format!(", of {},", code(owner))).unwrap_or_default();
         let undo = owners_command(finding, style, "undo", "");
         format!("{}{owner} *was {}*. To get it back: {undo}", name(finding), finding.action.participle())
@@ -127,18 +126,11 @@ fn notice_blocks(Notice { news, undo_until, .. }: &Notice, finding: &Finding, st
     let explain = if has_no_address { String::new() } else { format!("The evidence: {}", run("explain", "")) };
     let unprotected =
         unprotected_production(finding).map(|advice| format!(":warning: {}", prose(&advice.text))).unwrap_or_default();
-    let saving = finding
-        .monthly_saving_usd
-        .map(|saving| {
-            let when = if finding.action == Action::Suspend { ", once its nodes go" } else { "" };
-            format!(" That saves {} a month{when}.", dollars(saving))
-        })
-        .unwrap_or_default();
-    let deed = [finding.action.participle().to_owned()]
-        .into_iter()
-        .chain(finding.change.as_ref().map(|change| prose(&change.to_string())))
-        .collect::<Vec<_>>()
-        .join(" ");
+    let when = if finding.action == Action::Suspend { ", once its nodes go" } else { "" };
+    let saving = finding.monthly_saving_usd.map(|usd| format!(" That saves {} a month{when}.", dollars(usd)));
+    let change = finding.change.as_ref().map(|change| format!(" {}", prose(&change.to_string())));
+    let (saving, deed) =
+        (saving.unwrap_or_default(), finding.action.participle().to_owned() + &change.unwrap_or_default());
     let (copy, by_hand) = (finding.disk_copy.as_ref(), undo_by_hand(finding).and_then(|line| command(&line)));
     let lines = match news {
         News::Underway(state) => vec![format!(
@@ -155,7 +147,7 @@ fn notice_blocks(Notice { news, undo_until, .. }: &Notice, finding: &Finding, st
         }
         News::Woken(ending) => nights::wake(finding, ending, style),
         News::Warning { due_at } => vec![
-            format!(":hourglass_flowing_sand: {what} *will be {}* after {}.{saving}", deed, moment(*due_at)),
+            format!(":hourglass_flowing_sand: {what} *will be {deed}* after {}.{saving}", moment(*due_at)),
             what_it_means(finding.action),
             unprotected,
             evidence,
@@ -197,16 +189,12 @@ fn notice_blocks(Notice { news, undo_until, .. }: &Notice, finding: &Finding, st
         ],
         News::Ended(ending) => match ending.conclusion {
             Conclusion::Done if ending.note == stop::IS_BACK => {
-                vec![
-                    format!(
-                        ":leftwards_arrow_with_hook: {what} *was stopped, and is back*: someone has started it again."
-                    ),
-                    evidence,
-                ]
+                let news = "*was stopped, and is back*: someone has started it again.";
+                vec![format!(":leftwards_arrow_with_hook: {what} {news}"), evidence]
             }
             Conclusion::Done if finding.off_hours.is_some() => nights::stays_off(finding, style),
             Conclusion::Done => vec![
-                format!(":white_check_mark: {what} *was {}*.{saving}", deed),
+                format!(":white_check_mark: {what} *was {deed}*.{saving}"),
                 unprotected,
                 evidence,
                 copy.map(|copy| {
@@ -266,24 +254,18 @@ fn what_it_means(action: Action) -> String {
     words.unwrap_or_default().to_owned()
 }
 
-/// Where gpusweep has no safe lever: what its owner can change, and what that is worth.
+/// Where gpusweep cannot safely act: what its owner can change, and what that is worth.
 fn changes_to_make(finding: &Finding) -> Vec<String> {
     if finding.when == Condition::Billing {
         let worth = finding
             .monthly_cost_usd
             .map(|usd| format!("If it is not needed, you can save up to {} a month. ", dollars(usd)));
-        return finding
-            .advice
-            .iter()
-            .map(|advice| format!("{}{}", worth.as_deref().unwrap_or_default(), prose(&advice.text)))
-            .collect();
+        let worth = worth.unwrap_or_default();
+        return finding.advice.iter().map(|advice| format!("{worth}{}", prose(&advice.text))).collect();
     }
     let worth = finding.monthly_saving_usd.map(|usd| format!(", worth {} a month", dollars(usd))).unwrap_or_default();
-    Vec::from_iter(
-        finding.change_for_its_owner().map(|hold| {
-            format!("As {}, the change is yours to make{worth}: {}", prose(&hold.detail), prose(&hold.lever))
-        }),
-    )
+    let Some(hold) = finding.change_for_its_owner() else { return Vec::new() };
+    vec![format!("As {}, the change is yours to make{worth}: {}", prose(&hold.detail), prose(&hold.lever))]
 }
 
 /// A gpusweep command about this resource. It names the region, because an endpoint can have a namesake in the owner's.

@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 pub use self::bot::Bot;
 pub use self::endpoint::Endpoint;
@@ -110,20 +110,14 @@ impl Slack {
     }
 
     fn route(&self, finding: &Finding) -> Route<'_> {
-        Route {
-            email: finding.owner.as_deref().filter(|_| self.bot.is_some()).and_then(|owner| self.owners.email(owner)),
-            team: finding
-                .team
-                .as_ref()
-                .and_then(|team| self.teams.get_key_value(&team.to_lowercase()))
-                .map(|(team, _)| team),
-        }
+        let email = finding.owner.as_deref().filter(|_| self.bot.is_some()).and_then(|owner| self.owners.email(owner));
+        let team = finding.team.as_ref().and_then(|team| self.teams.get_key_value(&team.to_lowercase()));
+        Route { email, team: team.map(|(team, _)| team) }
     }
 
     async fn post_to_team(&self, team: &str, message: &Value, give_up_at: Instant) -> Result<(), Fault> {
         let channel = self.teams.get(team).unwrap_or(&self.channel);
-        let posted = timeout_at(give_up_at, post(channel, message, give_up_at)).await;
-        let posted = posted.unwrap_or_else(|_| Err(Fault::unanswered("Slack did not answer in time")));
+        let posted = endpoint::until(give_up_at, post(channel, message, give_up_at)).await;
         posted.inspect_err(|fault| {
             self.note(format!("The webhook of {team} failed, so the default one stands in: {fault}."))
         })

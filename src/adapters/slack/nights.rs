@@ -91,7 +91,7 @@ pub fn wake(finding: &Finding, ending: &Ending, style: &Style) -> Vec<String> {
 }
 
 /// The command and, for whoever has no buttons, the console's link.
-pub fn how_to_start(finding: &Finding, style: &Style) -> String {
+fn how_to_start(finding: &Finding, style: &Style) -> String {
     let command = owners_command(finding, style, if finding.action == Action::Stop { "start" } else { "undo" }, "");
     match console(finding).filter(|_| !style.has_buttons) {
         Some(link) => format!("{link}, or {command}"),

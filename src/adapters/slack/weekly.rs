@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::blocks::{code, context, header, moment, section};
-use super::digest::{costliest, incomplete};
+use super::blocks::{header, moment, section};
+use super::digest::{costliest, footer, incomplete};
 use crate::domain::format::{count, dollars};
 use crate::domain::report::{Report, Totals};
 use crate::domain::savings::Savings;
@@ -50,8 +50,7 @@ pub fn message(Week { report, savings, totals_before: before, saved_before, save
     let mut blocks = vec![header(&title), section(&lines.join("\n"))];
     blocks.extend(costliest(report, |standing| matches!(standing, Standing::Held | Standing::Unmonitored)));
     blocks.extend(incomplete(report));
-    let whole = saved_at.map(|address| format!(" The whole report: {}", code(address))).unwrap_or_default();
-    blocks.push(context(&format!("{} lists each action.{whole}", code("gpusweep history"))));
+    blocks.push(footer("`gpusweep history` lists each action.", *saved_at));
     json!({ "text": title, "blocks": blocks })
 }
 
