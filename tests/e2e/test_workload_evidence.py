@@ -17,7 +17,7 @@ from harness.cluster_workloads import (
     check,
     held,
 )
-from harness.exporters import DCGM, card, pod_scrape, workload
+from harness.exporters import DCGM, NEURON_MONITOR, card, pod_scrape, workload
 from harness.monitoring import during
 
 GROUP = "scheduling.k8s.io/group-name"
@@ -59,6 +59,22 @@ def test_a_busy_neighbour_on_the_node_or_of_the_same_name_does_not_count(world, 
         busy.pod.gpu.set(80), busy.pod.host["cpu"].set(4)
 
     check(world.sweep(), {idle: IDLE, beside: IN_USE, ours: IDLE, theirs: IN_USE})
+
+
+def test_a_pod_is_idle_only_if_every_core_that_neuron_monitor_reports_on_its_node_is(world, cluster):
+    def on_cores(name, *percents):
+        node = cluster.node(pod_labels=None)
+        during(node.gpus, start=math.inf)
+        for index, percent in enumerate(percents):
+            labels = NEURON_MONITOR.series(
+                "utilization", card(name, index), {"instance_id": node.instance_id}
+            )
+            cluster.prometheus.series(labels, node.uptime, NEURON_MONITOR.scale("utilization")).set(percent)
+        return Deployment(cluster, name, node=node)
+
+    idle, busy, silent = on_cores("idle", 0, 0), on_cores("busy", 0, 40), on_cores("silent")
+
+    check(world.sweep(), {idle: IDLE, busy: IN_USE, silent: UNKNOWN})
 
 
 def test_silence_is_not_idleness(world, cluster):

@@ -150,6 +150,26 @@ impl<'a> Api<'a> {
         Ok(())
     }
 
+    /// The highest value of a metric in `window`, for each set of the labels `by`.
+    pub async fn highest(
+        &self,
+        name: &str,
+        by: &str,
+        selection: &Selection<'_>,
+        window: Window,
+        take: &mut dyn FnMut(Row),
+    ) -> Result<(), Fault> {
+        let mut end = window.end;
+        while end > window.start && !selection.is_empty() {
+            let range = (end - window.start).min(self.dialect.longest_range());
+            let query =
+                |braces: &str| format!("max by ({by}) (max_over_time({name}{braces}[{}s]))", range.as_seconds());
+            self.ask(&query, selection, Times::At(end), take).await?;
+            end = end - range;
+        }
+        Ok(())
+    }
+
     async fn ask_once(&self, form: &str) -> Result<Vec<Row>, Trouble> {
         let mut tries = 0;
         loop {
@@ -195,12 +215,8 @@ impl<'a> Api<'a> {
             (503, _) if error_type == "timeout" => Err(Trouble::TooMuch(refusal(FaultKind::Unanswered), 4)),
             (206 | 400 | 413 | 422, _) => Err(Trouble::TooMuch(refusal(FaultKind::Refused), 1)),
             (401 | 403, _) => {
-                let Fault { message, .. } = refusal(FaultKind::Refused);
-                Err(Trouble::Lasting(Fault::refused(format!(
-                    "{}. {}",
-                    message.trim_end_matches('.'),
-                    self.transport.fix_for_refusal()
-                ))))
+                let (refusal, fix) = (refusal(FaultKind::Refused).message, self.transport.fix_for_refusal());
+                Err(Trouble::Lasting(Fault::refused(format!("{}. {fix}", refusal.trim_end_matches('.')))))
             }
             (429, _) => Err(Trouble::Passing(refusal(FaultKind::Throttled))),
             (500.., _) => Err(Trouble::Passing(refusal(FaultKind::Unanswered))),

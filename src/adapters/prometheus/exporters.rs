@@ -1,6 +1,8 @@
 //! The names and labels under which each exporter publishes.
 
-use super::api::Row;
+use std::collections::BTreeSet;
+
+use super::api::{Labels, Row};
 use crate::domain::kinds::instance::signals::{Signal, Source};
 use crate::engine::observe::instance::hosts::Machine;
 
@@ -113,11 +115,29 @@ impl Exporter {
     pub fn core_label(&self) -> Option<&'static str> {
         if let Numbering::Cores(label) = self.numbering { Some(label) } else { None }
     }
-}
 
-/// Which Neuron device a core is on, if the machine has reported cores up to `highest`.
-pub fn device_of_core(core: u32, highest: u32, machine: &Machine) -> u32 {
-    // Trainium2 shows its eight cores as four or as eight, by a setting.
-    let fewest = if ["inf2", "trn1"].iter().any(|family| machine.instance_type.starts_with(family)) { 2 } else { 4 };
-    core / highest.saturating_add(1).div_ceil(machine.accelerators.max(1)).max(fewest)
+    pub fn shows_sharing(&self, labels: &Labels) -> bool {
+        self.sharing_labels.iter().any(|label| labels.contains_key(*label))
+    }
+
+    /// The devices, and their cores, that one key stands for, from the `numbers` that its series have had.
+    pub fn devices_of(
+        &self,
+        key: &str,
+        numbers: &BTreeSet<String>,
+        machine: &Machine,
+    ) -> Vec<(String, Option<String>)> {
+        if self.core_label().is_none() {
+            // A card that has had two numbers is still one card, and must not pass for two.
+            let number = numbers.first().filter(|_| numbers.len() == 1).map_or(key, String::as_str);
+            return vec![(number.to_owned(), None)];
+        }
+        let cores = Vec::from_iter(numbers.iter().filter_map(|text| Some((text, text.parse::<u32>().ok()?))));
+        let reported = cores.iter().map(|(_, core)| *core).max().unwrap_or(0).saturating_add(1);
+        // Trainium2 shows its eight cores as four or as eight, by a setting.
+        let fewest =
+            if ["inf2", "trn1"].iter().any(|family| machine.instance_type.starts_with(family)) { 2 } else { 4 };
+        let cores_a_device = reported.div_ceil(machine.accelerators.max(1)).max(fewest);
+        cores.into_iter().map(|(text, core)| ((core / cores_a_device).to_string(), Some(text.clone()))).collect()
+    }
 }

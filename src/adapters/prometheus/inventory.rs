@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::api::{Api, Labels, Row, Times};
-use super::exporters::{EXPORTERS, Exporter, Sharing, device_of_core};
+use super::exporters::{EXPORTERS, Exporter, Sharing};
 use super::owners::{self, Clusters, Owner, POD_LABELS};
 use super::selection::Selection;
 use crate::domain::fetched::Fault;
@@ -11,7 +11,7 @@ use crate::domain::series::Window;
 use crate::domain::time::Span;
 use crate::engine::observe::instance::hosts::Hosts;
 
-/// For a card that was shared earlier in the window.
+/// How often the window is sampled, to find a card that was shared earlier in it.
 const BETWEEN_LOOKS: Span = Span::minutes(15);
 
 /// An instance's device, or one core of it, as one exporter sees it.
@@ -82,15 +82,14 @@ impl Search<'_> {
 
     async fn sightings(&self, position: usize, keys: Option<&[&str]>, has_pods: bool) -> Result<Vec<Sighting>, Fault> {
         let exporter = &EXPORTERS[position];
-        let by =
-            owners::host_labels(self.api.dialect, has_pods).into_iter().chain(exporter.labels().map(str::to_owned));
-        let (by, mut all) = (Vec::from_iter(BTreeSet::from_iter(by)).join(","), Vec::new());
+        let by = owners::labels_to_keep(self.api.dialect, has_pods, exporter.labels());
+        let (selection, mut all) = (Selection::new(exporter.key, keys), Vec::new());
         for (name, is_believed) in exporter.listed_by {
             let mut take = |row: Row| {
                 let (number, labels) = (exporter.number_in(name, &row), row.labels);
                 all.push(Sighting { exporter: position, labels, number, is_believed: *is_believed, has_pods });
             };
-            self.highest(name, &by, exporter.key, keys, &mut take).await?;
+            self.api.highest(name, &by, &selection, self.window, &mut take).await?;
         }
         Ok(all)
     }
@@ -145,34 +144,11 @@ impl Search<'_> {
             }
         };
         let by = format!("{from},exported_{from},{to},exported_{to}");
-        match only {
-            Some(_) => {
-                self.highest(name, &by, from, only, &mut take).await?;
-                self.highest(name, &by, "exported_pod", only, &mut take).await?;
-            }
-            None => self.highest(name, &by, to, None, &mut take).await?,
+        let asked_by = if only.is_some() { vec![from, "exported_pod"] } else { vec![to] };
+        for label in asked_by {
+            self.api.highest(name, &by, &Selection::new(label, only), self.window, &mut take).await?;
         }
         Ok(pairs)
-    }
-
-    /// The highest value of a metric in the window, for each set of the labels `by`.
-    async fn highest(
-        &self,
-        name: &str,
-        by: &str,
-        label: &'static str,
-        only: Option<&[&str]>,
-        take: &mut dyn FnMut(Row),
-    ) -> Result<(), Fault> {
-        let mut end = self.window.end;
-        while end > self.window.start && only.is_none_or(|values| !values.is_empty()) {
-            let range: Span = (end - self.window.start).min(self.api.dialect.longest_range());
-            let query =
-                |braces: &str| format!("max by ({by}) (max_over_time({name}{braces}[{}s]))", range.as_seconds());
-            self.api.ask(&query, &Selection::new(label, only), Times::At(end), take).await?;
-            end = end - range;
-        }
-        Ok(())
     }
 
     fn sort(&self, seen: Vec<Sighting>, shared: &BTreeSet<String>, clusters: Clusters) -> Inventory {
@@ -193,9 +169,10 @@ impl Search<'_> {
         }
         for ((owner, position, key), sightings) in by_card {
             let (exporter, all) = (&EXPORTERS[position], || sightings.iter().map(|(sighting, _)| sighting));
-            let is_split = all().any(|it| exporter.sharing_labels.iter().any(|label| it.labels.contains_key(*label)));
-            let numbers = BTreeSet::from_iter(all().filter_map(|it| it.number.as_deref()));
-            for (device, core) in self.places(exporter, &owner, key, &numbers) {
+            let Some(machine) = self.hosts.machine(&owner) else { continue };
+            let is_split = all().any(|it| exporter.shows_sharing(&it.labels));
+            let numbers = all().filter_map(|it| it.number.clone()).collect();
+            for (device, core) in exporter.devices_of(key, &numbers, machine) {
                 let place = Place { owner: owner.clone(), exporter: position, device, core };
                 let device = inventory.devices.entry(place).or_default();
                 device.keys.insert(key.to_owned());
@@ -205,26 +182,6 @@ impl Search<'_> {
             }
         }
         inventory
-    }
-
-    /// The devices and cores that one key stands for.
-    fn places(
-        &self,
-        exporter: &Exporter,
-        owner: &str,
-        key: &str,
-        numbers: &BTreeSet<&str>,
-    ) -> Vec<(String, Option<String>)> {
-        let Some(machine) = self.hosts.machine(owner).filter(|_| exporter.core_label().is_some()) else {
-            // A card that has had two numbers is still one card, and must not pass for two.
-            let number = numbers.first().filter(|_| numbers.len() == 1).unwrap_or(&key);
-            return vec![((*number).to_owned(), None)];
-        };
-        let cores = Vec::from_iter(numbers.iter().filter_map(|text| Some((*text, text.parse::<u32>().ok()?))));
-        let highest = cores.iter().map(|(_, core)| *core).max().unwrap_or(0);
-        let place =
-            |(text, core): (&str, u32)| (device_of_core(core, highest, machine).to_string(), Some(text.to_owned()));
-        cores.into_iter().map(place).collect()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Instances' metrics from sources that speak PromQL, beside those from CloudWatch.
 
 pub mod api;
+mod batch;
 mod exporters;
 pub mod http;
 mod inventory;

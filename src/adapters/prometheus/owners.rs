@@ -46,11 +46,14 @@ pub enum Placed {
     Elsewhere,
 }
 
-/// The labels to keep when series are merged.
-pub fn host_labels(dialect: Dialect, with_pods: bool) -> Vec<String> {
-    let plain = ID_LABELS.iter().chain(&NAME_LABELS).chain(&[TARGET]).chain(&CLUSTER_LABELS);
-    let plain = plain.chain(POD_LABELS.iter().filter(|_| with_pods)).map(|label| (*label).to_owned());
-    plain.chain((dialect == Dialect::CloudWatch).then(|| format!("\"{RESOURCE_ID}\""))).collect()
+/// For a query's `by`: the labels that can name a host, and `more`.
+pub fn labels_to_keep(dialect: Dialect, with_pods: bool, more: impl Iterator<Item = &'static str>) -> String {
+    let quoted = format!("\"{RESOURCE_ID}\"");
+    let mut all: BTreeSet<&str> =
+        more.chain(ID_LABELS).chain(NAME_LABELS).chain([TARGET]).chain(CLUSTER_LABELS).collect();
+    all.extend(POD_LABELS.iter().filter(|_| with_pods));
+    all.extend((dialect == Dialect::CloudWatch).then_some(quoted.as_str()));
+    Vec::from_iter(all).join(",")
 }
 
 /// What may be the name of a pod. An exporter's own is often its host name.

@@ -24,6 +24,10 @@ impl<'a> Selection<'a> {
         Self { label, values: values.map_or(Values::Ending(Vec::new()), Values::Listed) }
     }
 
+    pub fn is_empty(&self) -> bool {
+        matches!(self.values, Values::Listed([]))
+    }
+
     pub fn halves(&self) -> Option<[Self; 2]> {
         let halves = match &self.values {
             Values::Listed([] | [_]) => return None,

@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 use super::api::Api;
 use super::exporters::EXPORTERS;
 use super::inventory::{Device, Inventory, Place, Search};
-use super::readings::{Question, Reader, Target, spoil};
+use super::readings::{Question, Reader, Target};
 use crate::domain::fetched::{Fault, Fetched};
 use crate::domain::kinds::instance::data::{CORE, Metric};
 use crate::domain::kinds::instance::signals::Signal;
@@ -16,7 +16,7 @@ use crate::domain::series::{MetricId, Series, Window};
 use crate::domain::time::Time;
 use crate::engine::observe::instance::gpu_metrics::Found;
 use crate::engine::observe::instance::hosts::Hosts;
-use crate::engine::observe::metrics::{Faults, Wanted};
+use crate::engine::observe::metrics::{Faults, Wanted, fill};
 
 /// The dimensions under which a metric's id says which device it is of.
 const DEVICE: &str = "gpu";
@@ -56,13 +56,13 @@ impl<'a> PrometheusGpus<'a> {
         self.found(self.inventory(Some(&only)).await, &|_| true)
     }
 
-    pub async fn read(&self, all: Vec<Wanted<'_>>, now: Time) -> Faults {
+    pub async fn read(&self, mut all: Vec<Wanted<'_>>, now: Time) -> Faults {
         if all.is_empty() {
             return Faults::new();
         }
         let inventory = match self.inventory(None).await {
             Ok(inventory) => inventory,
-            Err(fault) => return all.into_iter().map(|mut wanted| spoil(&mut wanted, fault)).collect(),
+            Err(fault) => return fill(all.iter_mut(), Err(fault.clone())),
         };
         let mut by_question: BTreeMap<Question, Vec<Target<'_>>> = BTreeMap::new();
         for mut wanted in all {

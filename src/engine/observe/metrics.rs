@@ -1,8 +1,8 @@
 //! Reads many series in few calls.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::ports::{Metrics, Query};
+use super::ports::{Listed, Metrics, Query};
 use crate::domain::fetched::{Fault, FaultKind, Fetched};
 use crate::domain::kinds::estate::Estate;
 use crate::domain::series::{BUCKET, Series, Window, query_start};
@@ -45,6 +45,12 @@ impl Lookback {
     pub fn buckets_from(start: Time) -> Self {
         Self { start, period: BUCKET }
     }
+
+    /// How many of its series fit in a reply of `points`: at least one, and at most `most`.
+    pub fn batch_size(self, now: Time, points: i64, most: usize) -> usize {
+        let points_a_series = (now - self.start).as_seconds() / self.period.as_seconds() + 1;
+        usize::try_from(points / points_a_series.max(1)).unwrap_or(1).clamp(1, most)
+    }
 }
 
 /// A batch that fails spoils only its own series.
@@ -52,8 +58,7 @@ pub async fn read(cloud: &dyn Metrics, wanted: Vec<Wanted<'_>>, now: Time) -> Fa
     let mut by_lookback: BTreeMap<Lookback, Vec<Wanted<'_>>> = BTreeMap::new();
     wanted.into_iter().for_each(|wanted| by_lookback.entry(wanted.lookback).or_default().push(wanted));
     let batches = by_lookback.iter_mut().flat_map(|(lookback, all)| {
-        let points = (now - lookback.start).as_seconds() / lookback.period.as_seconds() + 1;
-        let size = usize::try_from(POINTS_A_CALL / points.max(1)).unwrap_or(1).clamp(1, QUERIES_A_CALL);
+        let size = lookback.batch_size(now, POINTS_A_CALL, QUERIES_A_CALL);
         all.chunks_mut(size).map(move |batch| (*lookback, batch))
     });
     each(batches, CALLS_AT_ONCE, |(lookback, batch)| read_batch(cloud, lookback, batch, now)).await.concat()
@@ -74,15 +79,23 @@ async fn read_batch(cloud: &dyn Metrics, lookback: Lookback, batch: &mut [Wanted
             parts.extend(<[_; 2]>::from(part.split_at_mut(middle)));
             continue;
         }
-        for (wanted, result) in part.iter_mut().zip(reply.unwrap_or_else(|fault| vec![Err(fault); queries.len()])) {
-            if let Err(fault) = &result {
-                faults.push((wanted.owner.to_owned(), fault.clone()));
-            }
-            *wanted.into = result.into();
-            if let Fetched::Known(series) = wanted.into {
-                series.values.compact();
-            }
+        faults.extend(fill(part.iter_mut(), reply));
+    }
+    faults
+}
+
+/// Puts each series of `reply`, or why there is none, in its field.
+pub fn fill<'a, 'b: 'a>(
+    batch: impl ExactSizeIterator<Item = &'a mut Wanted<'b>>,
+    reply: Result<Listed<Series>, Fault>,
+) -> Faults {
+    let (results, mut faults) = (reply.unwrap_or_else(|fault| vec![Err(fault); batch.len()]), Faults::new());
+    for (wanted, mut result) in batch.zip(results) {
+        match &mut result {
+            Ok(series) => series.values.compact(),
+            Err(fault) => faults.push((wanted.owner.to_owned(), fault.clone())),
         }
+        *wanted.into = result.into();
     }
     faults
 }
@@ -95,20 +108,16 @@ fn middle_between_owners(batch: &[Wanted<'_>]) -> Option<usize> {
 
 /// Records each distinct fault once, however many resources it spoiled.
 pub fn note(estate: &mut Estate, faults: Faults) {
-    let mut owners: BTreeMap<String, (Fault, Vec<String>)> = BTreeMap::new();
+    let mut owners: BTreeMap<String, (Fault, BTreeSet<String>)> = BTreeMap::new();
     for (owner, fault) in faults {
-        owners.entry(fault.message.clone()).or_insert_with(|| (fault, Vec::new())).1.push(owner);
+        owners.entry(fault.message.clone()).or_insert_with(|| (fault, BTreeSet::new())).1.insert(owner);
     }
     for (mut fault, mut ids) in owners.into_values() {
-        ids.sort();
-        ids.dedup();
-        if let ([first, rest @ ..], false) = (ids.as_slice(), fault.kind == FaultKind::OutOfTime) {
-            if !rest.is_empty() {
-                fault.message = format!("{} (and the same for {} more)", fault.message, rest.len());
-            }
-            estate.note_fault(Some(first), &fault);
-        } else {
-            ids.iter().for_each(|id| estate.note_fault(Some(id), &fault));
+        // What ran out of time is noted for each resource, so that the next sweep can begin with those.
+        if fault.kind != FaultKind::OutOfTime && ids.len() > 1 {
+            fault.message = format!("{} (and the same for {} more)", fault.message, ids.len() - 1);
+            ids = ids.into_iter().take(1).collect();
         }
+        ids.iter().for_each(|id| estate.note_fault(Some(id), &fault));
     }
 }

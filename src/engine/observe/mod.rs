@@ -1,7 +1,18 @@
 //! Builds an estate in stages, fetching only what the policy can use.
 
 pub mod checkpoint;
+mod endpoint;
+pub mod group;
+pub mod instance;
+pub mod metrics;
+pub mod notebook;
+mod other;
+pub mod ports;
+mod prices;
+pub mod training;
 mod volume;
+pub mod workload;
+pub mod zones;
 
 use std::collections::BTreeSet;
 
@@ -30,18 +41,6 @@ use crate::domain::scope::Scope;
 use crate::domain::tags::Tags;
 use crate::domain::target::Target;
 use crate::domain::time::{DAY, Span, Time};
-
-mod endpoint;
-pub mod group;
-pub mod instance;
-pub mod metrics;
-pub mod notebook;
-mod other;
-pub mod ports;
-mod prices;
-pub mod training;
-pub mod workload;
-pub mod zones;
 
 /// EC2 refills its bucket at 20 Describe calls a second; more at once would only be throttled.
 const LOOK_UPS_AT_ONCE: usize = 10;
@@ -163,11 +162,8 @@ pub async fn observe(cloud: &dyn Observe, request: ObserveRequest<'_>) -> Estate
 }
 
 fn flagged_ids(judged: Vec<Judged<'_>>) -> BTreeSet<String> {
-    judged
-        .into_iter()
-        .filter(|judged| judged.finding.verdict == Verdict::Flagged)
-        .map(|judged| judged.finding.id)
-        .collect()
+    let findings = judged.into_iter().map(|judged| judged.finding);
+    findings.filter(|finding| finding.verdict == Verdict::Flagged).map(|finding| finding.id).collect()
 }
 
 impl<'a> ObserveRequest<'a> {

@@ -11,7 +11,7 @@ pub mod sizing;
 mod unmonitored;
 mod work_starts;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use async_trait::async_trait;
 
@@ -23,7 +23,6 @@ pub use super::ports::Instances as Port;
 use super::ports::Observe;
 use super::{Focus, LOOK_UPS_AT_ONCE, Lookback, ObserveRequest, Observer, Stopped, Tagged, flagged_ids, prices, zones};
 use crate::domain::fetched::{Fault, Fetched};
-use crate::domain::finding::Hold;
 use crate::domain::kind::Kind;
 use crate::domain::kinds::estate::Estate;
 use crate::domain::kinds::instance::data::{Instance, Spec, State};
@@ -32,16 +31,14 @@ use crate::domain::kinds::instance::operation::{self, Wake};
 use crate::domain::kinds::instance::scheduled_job;
 use crate::domain::kinds::instance::start::fell_back;
 use crate::domain::kinds::instance::{before_stop, is_quiet, judge_all, preparing, selects};
-use crate::domain::kinds::judge::Judged;
-use crate::domain::kinds::judge::{Facts, zone_owner};
+use crate::domain::kinds::judge::{Facts, Judged, zone_owner};
 use crate::domain::kinds::managers::Change;
 use crate::domain::kinds::operation::Operation;
 use crate::domain::kinds::{Call, Seen};
 use crate::domain::off_hours::why_not_now;
 use crate::domain::policy::{Condition, Rule};
 use crate::domain::scope::Scope;
-use crate::domain::series::BUCKET;
-use crate::domain::series::Window;
+use crate::domain::series::{BUCKET, Window};
 use crate::domain::target::Target;
 use crate::domain::time::{DAY, Time};
 use crate::engine::each;
@@ -146,19 +143,10 @@ pub async fn read(cloud: &dyn Observe, request: ObserveRequest<'_>, members: &Me
     let is_loaded = |instance: &&Instance| reads_load && selected.contains_key(&instance.id);
     let ahead = if reads_load { Ahead::of(instances.iter().filter(is_loaded)) } else { Ahead::Nothing };
     // Utilization goes first, since its series are read while the others are still being listed.
-    let ((), listed, priced) = futures::join!(
-        read_metrics(
-            gpu_metrics,
-            request,
-            &mut instances,
-            &selected,
-            Pass::Utilization,
-            ListedAhead::default(),
-            estate
-        ),
-        ahead.list(gpu_metrics, request),
-        prices.read(cloud, request),
-    );
+    let none = ListedAhead::default();
+    let utilization = read_metrics(gpu_metrics, request, &mut instances, &selected, Pass::Utilization, none, estate);
+    let ((), listed, priced) =
+        futures::join!(utilization, ahead.list(gpu_metrics, request), prices.read(cloud, request));
     estate.absorb(priced);
     let unlisted = listed.as_ref().err().cloned();
     let listed = listed.unwrap_or_default();
@@ -181,11 +169,9 @@ pub async fn read(cloud: &dyn Observe, request: ObserveRequest<'_>, members: &Me
         read_metrics(gpu_metrics, request, &mut instances, &quiet, Pass::Detail, listed, estate).await;
         for instance in &mut instances {
             let target = Target::new(Kind::Instance, &instance.id);
-            request
-                .ledger
-                .view()
-                .preparations(&target, request.now)
-                .for_each(|window| before_stop::discount_own_work(instance, window));
+            for window in request.ledger.view().preparations(&target, request.now) {
+                before_stop::discount_own_work(instance, window);
+            }
         }
         let reported =
             instances.iter_mut().filter(|instance| reads_load && instance.is_accelerated() && is_in_focus(instance));
@@ -242,17 +228,15 @@ async fn read_work_starts(gpu_metrics: &dyn GpuMetrics, request: ObserveRequest<
     if !estate.instances().iter().any(has_earlier_nights) {
         return;
     }
-    let is_free = |it: &Judged<'_>| it.rule.when == Condition::OffHours && it.finding.guards.iter().all(is_brief);
+    let is_free = |it: &Judged<'_>| {
+        it.rule.when == Condition::OffHours && !it.finding.guards.iter().any(|hold| hold.code.voids_warning())
+    };
     let free = flagged_ids(judge_all(request.facts(estate)).into_iter().filter(is_free).collect());
     let Fetched::Known(mut instances) = std::mem::take(&mut estate.instances) else { return };
     let chosen = instances.iter_mut().filter(|it| free.contains(&it.id) && has_earlier_nights(it));
     let lookback = Lookback::new(scheduled_job::LOOKBACK, BUCKET, request.now);
     work_starts::read(gpu_metrics, chosen.collect(), lookback, request.now, estate).await;
     estate.instances = Fetched::Known(instances);
-}
-
-fn is_brief(hold: &Hold) -> bool {
-    !hold.code.voids_warning()
 }
 
 /// The flagged, and those whose standing notice is due: one that could never be stopped gets none.
@@ -294,20 +278,15 @@ fn note_nameless_terminations(instances: &mut [Instance], now: Time) {
 }
 
 async fn describe_types(cloud: &dyn Observe, instances: &mut [Instance], estate: &mut Estate) {
-    let present = instances.iter_mut().filter(|instance| instance.state != State::Terminated);
-    let present: Vec<&mut Instance> = present.collect();
+    let present = Vec::from_iter(instances.iter_mut().filter(|instance| instance.state != State::Terminated));
     let types = Vec::from_iter(present.iter().map(|instance| instance.instance_type.clone()).collect::<BTreeSet<_>>());
     let replies = each(types.chunks(TYPES_A_CALL), LOOK_UPS_AT_ONCE, |batch| cloud.specs(batch)).await;
-    let by_type = types.chunks(TYPES_A_CALL).zip(&replies);
-    let by_type: BTreeMap<_, _> =
-        by_type.flat_map(|(batch, reply)| batch.iter().map(move |name| (name, reply))).collect();
     for instance in present {
         let name = &instance.instance_type;
         let unknown = || Fault::refused(format!("neither DescribeInstanceTypes nor the catalog knows {name}"));
-        let spec = match by_type.get(name) {
-            Some(Ok(found)) => found.get(name).cloned().or_else(|| Spec::from_catalog(name)).ok_or_else(unknown),
-            Some(Err(fault)) => Err(fault.clone()),
-            None => continue,
+        let spec = match &replies[types.partition_point(|other| other < name) / TYPES_A_CALL] {
+            Ok(found) => found.get(name).cloned().or_else(|| Spec::from_catalog(name)).ok_or_else(unknown),
+            Err(fault) => Err(fault.clone()),
         };
         // An undescribed type matters only if its name says that it has accelerators, and they bill.
         instance.spec =

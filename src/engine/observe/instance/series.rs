@@ -65,10 +65,7 @@ pub fn needs(
                     || (rule.resource == Kind::Instance && request.is_capture() && instance.is_accelerated())
             }
         };
-        let chosen: Vec<&Instance> = instances
-            .iter()
-            .filter(|instance| is_selected(instance) && is_due(instance) && wanted(instance, rule))
-            .collect();
+        let chosen = Vec::from_iter(instances.iter().filter(|it| is_selected(it) && is_due(it) && wanted(it, rule)));
         for instance in clusters.members_with(chosen.iter().copied()).chain(chosen.iter().copied()) {
             let warned = members.get(&instance.id).map_or(instance.id.as_str(), |member| member.group);
             let window = needs.entry(instance.id.clone()).or_insert(length);
@@ -161,8 +158,7 @@ pub async fn read_metrics(
         };
         wanted.extend(idle_series(owner, metrics, lookback).filter(is_read_now).map(|(_, wanted)| wanted));
     }
-    let faults = gpu_metrics.read(wanted, request.now).await;
-    metrics::note(estate, faults);
+    metrics::note(estate, gpu_metrics.read(wanted, request.now).await);
 }
 
 /// Every series that the idle condition and its guards read, with its signal.

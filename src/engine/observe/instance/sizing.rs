@@ -50,8 +50,7 @@ pub async fn read_history(
             }
         }
     }
-    let faults = gpu_metrics.read(wanted, request.now).await;
-    metrics::note(estate, faults);
+    metrics::note(estate, gpu_metrics.read(wanted, request.now).await);
     for (offered, zone) in each(zones, LOOK_UPS_AT_ONCE, async |zone| (cloud.offerings(&zone).await, zone)).await {
         let offered = estate.note(None, offered);
         estate.offerings.insert(zone, offered);

@@ -45,10 +45,8 @@ async fn read_power_shares(
 ) -> Result<(), Fault> {
     let window = |instance: &Instance| {
         let rules = request.rules(Kind::Instance).filter(|rule| rule.when == Condition::Idle);
-        rules
-            .filter(|rule| request.is_capture() || selects(rule, request.scope, instance))
-            .map(|rule| rule.window)
-            .max()
+        let rules = rules.filter(|rule| request.is_capture() || selects(rule, request.scope, instance));
+        rules.map(|rule| rule.window).max()
     };
     if instances.iter().all(|instance| window(instance).is_none()) {
         return Ok(());
