@@ -7,8 +7,7 @@ use super::Aws;
 use super::permissions::with_fix_for_key;
 use crate::adapters::aws::sdk::root_cause;
 use crate::domain::access::{Access, Grant, Need, Role};
-use crate::domain::fetched::SignInError;
-use crate::domain::fetched::{Fault, FaultKind};
+use crate::domain::fetched::{Fault, FaultKind, SignInError};
 
 pub const GRANTS: &[Grant] = &[
     Grant::new("ListRegions", Access::Read, &["ec2:DescribeRegions"]).on(&["*"]).needed_by(&[Need::AllRegions]),

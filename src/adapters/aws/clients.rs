@@ -26,6 +26,7 @@ use crate::engine::observe::instance::hosts::Hosts;
 use crate::engine::observe::ports::Observe;
 use crate::engine::ports::{Act, ActorFactory, Cloud};
 
+/// The most time that an observer leaves for the actions that follow it.
 const KEPT_FOR_ACTING: Duration = Duration::from_secs(100);
 
 #[derive(Clone)]
@@ -145,10 +146,9 @@ impl Aws {
     pub(super) fn scoped(&self, scope: &Scope) -> Regional {
         let shared = Rc::clone(self.shared.borrow_mut().entry(scope.clone()).or_default());
         let (config, account) = (self.config_in(&scope.account), Some(scope.account.clone()));
-        let metric_sources = self.metric_sources.clone();
         Regional {
             shared,
-            metric_sources,
+            metric_sources: self.metric_sources.clone(),
             clusters: self.clusters.clone(),
             ..Regional::new(&config, &scope.region, self.caller(self.read_until), account)
         }
@@ -162,9 +162,8 @@ impl Cloud for Aws {
 
     fn observer_before_acting(&self, scope: &Scope) -> Box<dyn Observe + '_> {
         let mut regional = self.scoped(scope);
-        regional.caller.until = self
-            .read_until
-            .map(|until| until - (until.saturating_duration_since(Instant::now()) / 3).min(KEPT_FOR_ACTING));
+        let kept = |until: Instant| (until.saturating_duration_since(Instant::now()) / 3).min(KEPT_FOR_ACTING);
+        regional.caller.until = self.read_until.map(|until| until - kept(until));
         Box::new(regional)
     }
 }
@@ -196,6 +195,10 @@ impl Regional {
             shared: Rc::default(),
             dimensions: RefCell::default(),
         }
+    }
+
+    pub(super) fn region(&self) -> String {
+        self.config.region().map(ToString::to_string).unwrap_or_default()
     }
 
     pub(super) fn in_region(&self, region: &str) -> Self {

@@ -2,18 +2,16 @@
 
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use async_trait::async_trait;
-use aws_credential_types::provider::ProvideCredentials;
-use aws_sigv4::http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings, sign};
-use aws_sigv4::sign::v4::SigningParams;
+use aws_sigv4::http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings};
 use base64::Engine;
 use url::Url;
 
 use super::metric_sources::Source;
 use super::sdk::incomplete;
-use super::{Aws, Regional, root_cause};
+use super::{Aws, Regional, root_cause, signing};
 use crate::adapters::container_insights::ContainerInsights;
 use crate::adapters::kubernetes::{Client, Connection, Credentials, SignIn};
 use crate::adapters::prometheus::PrometheusPods;
@@ -21,7 +19,6 @@ use crate::domain::access::{Access, Grant, Need, Role};
 use crate::domain::fetched::Fault;
 use crate::domain::kind::Kind;
 use crate::domain::policy::clusters::{Cluster, Reach};
-use crate::domain::region::partition;
 use crate::domain::scope::Scope;
 use crate::engine::observe::workload::ports::{self, Kubernetes, PodMetrics};
 
@@ -44,7 +41,7 @@ struct Named {
     connection: Connection,
 }
 
-struct Way<'a> {
+struct ClusterSignIn<'a> {
     reach: &'a Reach,
     aws: &'a Regional,
 }
@@ -72,10 +69,8 @@ impl Aws {
 
 impl Regional {
     fn own_clusters(&self) -> impl Iterator<Item = &Named> {
-        let is_here = |Named { scope, .. }: &&Named| {
-            self.account.as_ref() == Some(&scope.account)
-                && self.config.region().is_some_and(|own| own.as_ref() == scope.region)
-        };
+        let is_here =
+            |it: &&Named| self.account.as_ref() == Some(&it.scope.account) && self.region() == it.scope.region;
         self.clusters.iter().flat_map(|clusters| &clusters.all).filter(is_here)
     }
 
@@ -84,34 +79,24 @@ impl Regional {
             self.own_clusters().find(|it| it.settings.name == name).ok_or_else(|| {
                 Fault::refused(format!("the policy has no cluster `{name}` there: give --policy the one that names it"))
             })?;
-        Ok(Client { sign_in: Box::new(Way { reach: &settings.reach, aws: self }), connection, caller: &self.caller })
+        Ok(Client {
+            sign_in: Box::new(ClusterSignIn { reach: &settings.reach, aws: self }),
+            connection,
+            caller: &self.caller,
+        })
     }
 
     /// A signed request for the caller's identity, which the cluster sends to STS. gpusweep never does.
     async fn eks_token(&self, cluster: &str, region: &str) -> Result<String, Box<dyn std::error::Error>> {
-        let provider = self.config.credentials_provider().ok_or("no AWS credentials were found")?;
-        let identity = self.caller.bounded("credentials", provider.provide_credentials()).await??.into();
-        let suffix = if partition(region) == "aws-cn" { ".cn" } else { "" };
-        let mut url = Url::parse(&format!(
-            "https://sts.{region}.amazonaws.com{suffix}/?Action=GetCallerIdentity&Version=2011-06-15"
-        ))?;
+        let credentials = self.caller.bounded("credentials", signing::credentials(&self.config)).await??;
+        let sts = signing::address("sts", region);
+        let mut url = Url::parse(&format!("{sts}/?Action=GetCallerIdentity&Version=2011-06-15"))?;
         let mut settings = SigningSettings::default();
         (settings.signature_location, settings.expires_in) =
             (SignatureLocation::QueryParams, Some(Duration::from_mins(1)));
-        let params = SigningParams::builder()
-            .identity(&identity)
-            .region(region)
-            .name("sts")
-            .time(SystemTime::now())
-            .settings(settings)
-            .build()?;
-        let request = SignableRequest::new(
-            "GET",
-            url.as_str(),
-            [("x-k8s-aws-id", cluster)].into_iter(),
-            SignableBody::Bytes(&[]),
-        )?;
-        let (instructions, _) = sign(request, &params.into())?.into_parts();
+        let headers = [("x-k8s-aws-id", cluster)].into_iter();
+        let request = SignableRequest::new("GET", url.as_str(), headers, SignableBody::Bytes(&[]))?;
+        let instructions = signing::sign(request, credentials, "sts", region, settings)?;
         url.query_pairs_mut().extend_pairs(instructions.params());
         Ok(format!("k8s-aws-v1.{}", base64::prelude::BASE64_URL_SAFE_NO_PAD.encode(url.as_str())))
     }
@@ -137,7 +122,7 @@ impl ports::Clusters for Regional {
 }
 
 #[async_trait(?Send)]
-impl SignIn for Way<'_> {
+impl SignIn for ClusterSignIn<'_> {
     async fn credentials(&self) -> Result<Credentials, Fault> {
         const ACTION: &str = "DescribeCluster";
         let (name, region) = match self.reach {

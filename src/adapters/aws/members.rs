@@ -17,8 +17,7 @@ use super::{Aws, Identity, Regional};
 use crate::adapters::aws::sdk::{fault, incomplete};
 use crate::domain::access::{Access, Grant, Role};
 use crate::domain::fetched::{Fault, FaultKind};
-use crate::domain::scope::NO_ACCOUNT;
-use crate::domain::scope::Scope;
+use crate::domain::scope::{NO_ACCOUNT, Scope};
 
 pub const GRANTS: &[Grant] = &[Grant::new("EnterMembers", Access::Read, &["sts:AssumeRole"])
     .on(&["{member}"])
@@ -53,9 +52,8 @@ impl AssumedRole {
         let reply = Box::pin(call.send()).await.map_err(|error| fault("AssumeRole", &error))?;
         let given = reply.credentials.ok_or_else(|| incomplete("AssumeRole", "credentials"))?;
         let (token, expiry) = (Some(given.session_token), given.expiration.try_into().ok());
-        Ok(held
-            .insert(Credentials::new(given.access_key_id, given.secret_access_key, token, expiry, SESSION_NAME))
-            .clone())
+        let fresh = Credentials::new(given.access_key_id, given.secret_access_key, token, expiry, SESSION_NAME);
+        Ok(held.insert(fresh).clone())
     }
 }
 

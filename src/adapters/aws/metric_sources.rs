@@ -1,19 +1,17 @@
 //! Reaches the policy's metric sources: a token may be in Parameter Store, and two kinds need signed requests.
 
+use std::error::Error;
 use std::rc::Rc;
-use std::time::SystemTime;
 
 use async_trait::async_trait;
 use aws_config::SdkConfig;
 use aws_credential_types::Credentials;
-use aws_credential_types::provider::ProvideCredentials;
-use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
-use aws_sigv4::sign::v4::SigningParams;
+use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings};
 use tokio::sync::OnceCell;
 use url::Url;
 
 use super::sdk::root_cause;
-use super::{Aws, Regional};
+use super::{Aws, Regional, signing};
 use crate::adapters::cloudwatch_gpus::CloudWatchGpus;
 use crate::adapters::environment::variable;
 use crate::adapters::prometheus::api::{Api, Dialect, Reply, Transport};
@@ -24,7 +22,6 @@ use crate::domain::fetched::Fault;
 use crate::domain::kind::Kind;
 use crate::domain::policy::Secret;
 use crate::domain::policy::metrics::{MetricSources, OwnName, Prometheus};
-use crate::domain::region::partition;
 use crate::domain::series::Window;
 use crate::engine::observe::instance::hosts::Hosts;
 
@@ -85,11 +82,8 @@ impl Source {
 impl Regional {
     pub(super) fn promql<'a>(&'a self, source: &'a Source, home: &'a Aws) -> Api<'a> {
         let dialect = if source.settings == Prometheus::CloudWatch { Dialect::CloudWatch } else { Dialect::Prometheus };
-        Api::new(
-            source.settings.name(),
-            dialect,
-            Box::new(Route { source, home, scope: self, credentials: OnceCell::new() }),
-        )
+        let route = Route { source, home, scope: self, credentials: OnceCell::new() };
+        Api::new(source.settings.name(), dialect, Box::new(route))
     }
 
     pub(super) fn all_sources(&self, hosts: Hosts, window: Window) -> AllSources<'_> {
@@ -113,14 +107,8 @@ impl Transport for Route<'_> {
                 Prometheus::CloudWatch => {
                     let (config, path) = (&self.scope.config, QUERY_PATH.to_owned());
                     let region = config.region().map_or("", AsRef::as_ref);
-                    Service {
-                        signing_name: "monitoring",
-                        host: "monitoring",
-                        variable: "CLOUDWATCH",
-                        region,
-                        path,
-                        config,
-                    }
+                    let host = "monitoring";
+                    Service { signing_name: host, host, variable: "CLOUDWATCH", region, path, config }
                 }
                 Prometheus::Workspace { region, id, .. } => {
                     let (config, path) = (&self.home.config, format!("workspaces/{id}/{QUERY_PATH}"));
@@ -128,9 +116,9 @@ impl Transport for Route<'_> {
                 }
             };
             self.scope.caller.meter.count_call("QueryRange");
-            let signed = self.signed(&service, form).await;
-            let (url, headers) =
-                signed.map_err(|why| Fault::refused(format!("a request to {name} could not be signed: {why}")))?;
+            let (url, headers) = self.signed(&service, form).await.map_err(|error| {
+                Fault::refused(format!("a request to {name} could not be signed: {}", root_cause(&*error)))
+            })?;
             self.source.http.post(&name, &url, &headers, form).await
         };
         self.scope.caller.bounded(&name, post).await?
@@ -182,27 +170,16 @@ impl Route<'_> {
         Ok(if has_scheme { token } else { format!("Bearer {token}") })
     }
 
-    async fn signed(&self, service: &Service<'_>, form: &str) -> Result<(Url, Vec<(String, String)>), String> {
+    async fn signed(&self, service: &Service<'_>, form: &str) -> Result<(Url, Vec<(String, String)>), Box<dyn Error>> {
         let Service { signing_name, host, region, path, config, .. } = service;
-        let load = async || {
-            let provider =
-                config.credentials_provider().ok_or_else(|| Fault::refused("no AWS credentials were found"))?;
-            provider.provide_credentials().await.map_err(|error| Fault::refused(root_cause(&error)))
-        };
-        let identity = self.credentials.get_or_init(load).await.clone().map_err(|fault| fault.message)?.into();
+        let credentials = self.credentials.get_or_init(|| signing::credentials(config)).await.clone()?;
         let given =
             variable(&format!("AWS_ENDPOINT_URL_{}", service.variable)).or(config.endpoint_url().map(str::to_owned));
-        let suffix = if partition(region) == "aws-cn" { ".cn" } else { "" };
-        let root = given.unwrap_or_else(|| format!("https://{host}.{region}.amazonaws.com{suffix}"));
-        let url = Url::parse(&format!("{}/{path}", root.trim_end_matches('/'))).map_err(|error| error.to_string())?;
-
-        let params = SigningParams::builder().identity(&identity).region(region).name(signing_name);
-        let params = params.time(SystemTime::now()).settings(SigningSettings::default()).build();
+        let root = given.unwrap_or_else(|| signing::address(host, region));
+        let url = Url::parse(&format!("{}/{path}", root.trim_end_matches('/')))?;
         let body = SignableBody::Bytes(form.as_bytes());
-        let request = SignableRequest::new("POST", url.as_str(), [("content-type", FORM)].into_iter(), body);
-        let signed =
-            sign(request.map_err(|error| error.to_string())?, &params.map_err(|error| error.to_string())?.into());
-        let (instructions, _) = signed.map_err(|error| error.to_string())?.into_parts();
+        let request = SignableRequest::new("POST", url.as_str(), [("content-type", FORM)].into_iter(), body)?;
+        let instructions = signing::sign(request, credentials, signing_name, region, SigningSettings::default())?;
         let headers = instructions.headers().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
         Ok((url, headers))
     }

@@ -60,6 +60,8 @@ mod s3;
 #[cfg(feature = "aws")]
 mod sagemaker;
 #[cfg(feature = "aws")]
+mod signing;
+#[cfg(feature = "aws")]
 mod simulator;
 
 #[cfg(feature = "aws")]

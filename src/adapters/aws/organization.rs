@@ -30,22 +30,18 @@ impl Aws {
         }
         let home = self.home();
         let (client, caller) = (client!(aws_sdk_organizations, &home.config), &home.caller);
-        let mut ids = Vec::new();
         let Members::Unit(unit) = members else {
-            let pages = all_pages!(client.list_accounts());
-            caller.pages("ListAccounts", pages, |page| ids.extend(active(page.accounts()))).await?;
-            return Ok(ids);
+            return caller.list("ListAccounts", all_pages!(client.list_accounts()), |page| active(page.accounts)).await;
         };
-        let (mut units, mut next) = (vec![unit.clone()], 0);
+        let (mut ids, mut units, mut next) = (Vec::new(), vec![unit.clone()], 0);
         while let Some(unit) = units.get(next).cloned() {
             let pages = all_pages!(client.list_accounts_for_parent().parent_id(&unit));
-            caller.pages("ListAccountsForParent", pages, |page| ids.extend(active(page.accounts()))).await?;
-            let mut inner = Vec::new();
+            caller.pages("ListAccountsForParent", pages, |page| ids.extend(active(page.accounts))).await?;
             let pages = all_pages!(client.list_organizational_units_for_parent().parent_id(&unit));
-            let listed = caller.pages("ListOrganizationalUnitsForParent", pages, |page| {
-                inner.extend(page.organizational_units.into_iter().flatten().filter_map(|unit| unit.id))
+            let inner = caller.list("ListOrganizationalUnitsForParent", pages, |page| {
+                page.organizational_units.into_iter().flatten().filter_map(|unit| unit.id)
             });
-            listed.await?;
+            let mut inner: Vec<_> = inner.await?;
             inner.retain(|id| !units.contains(id));
             units.extend(inner);
             next += 1;
@@ -54,7 +50,7 @@ impl Aws {
     }
 }
 
-fn active(accounts: &[Account]) -> impl Iterator<Item = String> {
-    let is_active = |account: &&Account| account.state().is_none_or(|state| state.as_str() == "ACTIVE");
-    accounts.iter().filter(is_active).filter_map(|account| account.id.clone())
+fn active(accounts: Option<Vec<Account>>) -> impl Iterator<Item = String> {
+    let is_active = |account: &Account| account.state().is_none_or(|state| state.as_str() == "ACTIVE");
+    accounts.into_iter().flatten().filter(is_active).filter_map(|account| account.id)
 }

@@ -1,11 +1,12 @@
 //! Listing notebooks, Studio apps, HyperPod clusters and capacity reservations that have accelerators.
 
 use async_trait::async_trait;
+use aws_config::retry::RetryConfig;
 use aws_sdk_sagemaker::types::{AppStatus, NotebookInstanceStatus};
 
 use super::sagemaker::unless_missing;
 use super::{Regional, ec2};
-use crate::adapters::aws::sdk::time;
+use crate::adapters::aws::sdk::{time, unsigned};
 use crate::domain::access::{Access, Grant, Need};
 use crate::domain::catalog::is_accelerated;
 use crate::domain::fetched::Fault;
@@ -62,28 +63,13 @@ impl Spend for Regional {
 
 impl Regional {
     async fn running_notebooks(&self) -> Result<Vec<OtherSpend>, Fault> {
-        let call = |token| {
-            self.sagemaker()
-                .list_notebook_instances()
-                .status_equals(NotebookInstanceStatus::InService)
-                .max_results(100)
-                .set_next_token(token)
-                .send()
-        };
         let mut found = Vec::new();
-        for notebook in
-            self.paced_pages("ListNotebookInstances", call, |page| (page.notebook_instances, page.next_token)).await?
-        {
+        for notebook in self.list_notebooks(Some(NotebookInstanceStatus::InService)).await? {
             let fleet = accelerated([(notebook.instance_type().map(|name| name.as_str()), Some(1))]);
             if let (Some(name), false) = (notebook.notebook_instance_name(), fleet.is_empty()) {
                 let tags = self.tags_if_readable(notebook.notebook_instance_arn()).await;
-                found.push(OtherSpend {
-                    place: SpendKind::NotebookInstance,
-                    id: name.to_owned(),
-                    since: notebook.creation_time().map(time),
-                    fleet,
-                    tags,
-                });
+                let since = notebook.creation_time().map(time);
+                found.push(OtherSpend { place: SpendKind::NotebookInstance, id: name.to_owned(), since, fleet, tags });
             }
         }
         Ok(found)
@@ -93,28 +79,21 @@ impl Regional {
         let call = |token| self.sagemaker().list_apps().max_results(100).set_next_token(token).send();
         let apps = self.paced_pages("ListApps", call, |page| (page.apps, page.next_token)).await?;
         let running = apps.iter().filter(|app| app.status() == Some(&AppStatus::InService)).map(|app| {
-            let fleet = accelerated([(
-                app.resource_spec().and_then(|spec| spec.instance_type()).map(|name| name.as_str()),
-                Some(1),
-            )]);
+            let instance_type = app.resource_spec().and_then(|spec| spec.instance_type());
+            let fleet = accelerated([(instance_type.map(|name| name.as_str()), Some(1))]);
             let path = [
                 app.domain_id(),
                 app.space_name().or(app.user_profile_name()),
                 app.app_type().map(|kind| kind.as_str()),
                 app.app_name(),
             ];
-            let tags = app
-                .user_profile_name()
-                .map(|user| ("owner", user))
-                .into_iter()
-                .chain(app.app_name().map(|name| ("Name", name)))
-                .collect();
+            let tags = [Some("owner").zip(app.user_profile_name()), Some("Name").zip(app.app_name())];
             OtherSpend {
                 place: SpendKind::StudioApp,
                 id: path.into_iter().flatten().collect::<Vec<_>>().join("/"),
                 since: app.creation_time().map(time),
                 fleet,
-                tags,
+                tags: tags.into_iter().flatten().collect(),
             }
         });
         Ok(running.filter(|app| !app.fleet.is_empty()).collect())
@@ -134,32 +113,18 @@ impl Regional {
                     continue;
                 }
             };
-            let groups = cluster
-                .instance_groups()
-                .iter()
-                .map(|group| (group.instance_type().map(|name| name.as_str()), group.current_count()));
-            let restricted = cluster
-                .restricted_instance_groups()
-                .iter()
-                .map(|group| (group.instance_type().map(|name| name.as_str()), group.current_count()));
+            let (groups, restricted) = (cluster.instance_groups().iter(), cluster.restricted_instance_groups().iter());
             // A flexible group names its types one by one instead.
-            let flexible = cluster
-                .instance_groups()
-                .iter()
-                .filter(|group| group.instance_type().is_none())
-                .flat_map(|group| group.instance_type_details());
-            let flexible = flexible.map(|part| (part.instance_type().map(|name| name.as_str()), part.current_count()));
-            let fleet = accelerated(groups.chain(restricted).chain(flexible));
+            let flexible =
+                groups.clone().filter(|it| it.instance_type().is_none()).flat_map(|it| it.instance_type_details());
+            let parts = (groups.map(|it| (it.instance_type(), it.current_count())))
+                .chain(restricted.map(|it| (it.instance_type(), it.current_count())))
+                .chain(flexible.map(|it| (it.instance_type(), it.current_count())));
+            let fleet = accelerated(parts.map(|(name, count)| (name.map(|name| name.as_str()), count)));
             if !fleet.is_empty() {
                 let tags = self.tags_if_readable(listed.cluster_arn()).await;
-                let since = listed.creation_time().map(time);
-                found.push(Ok(OtherSpend {
-                    place: SpendKind::HyperpodCluster,
-                    id: name.to_owned(),
-                    since,
-                    fleet,
-                    tags,
-                }));
+                let (id, since) = (name.to_owned(), listed.creation_time().map(time));
+                found.push(Ok(OtherSpend { place: SpendKind::HyperpodCluster, id, since, fleet, tags }));
             }
         }
         Ok(found)
@@ -167,13 +132,9 @@ impl Regional {
 
     async fn reservations(&self) -> Result<Vec<OtherSpend>, Fault> {
         let call = |token| {
-            let listing = self
-                .ec2()
-                .describe_capacity_reservations()
-                .filters(ec2::filter("state", &["active"]))
-                .max_results(1000)
-                .set_next_token(token);
-            listing.customize().config_override(ec2::without_retries()).send()
+            let listing = self.ec2().describe_capacity_reservations().filters(ec2::filter("state", &["active"]));
+            let once = aws_sdk_ec2::Config::builder().retry_config(RetryConfig::disabled());
+            listing.max_results(1000).set_next_token(token).customize().config_override(once).send()
         };
         let reservations = self
             .paced_pages("DescribeCapacityReservations", call, |page| (page.capacity_reservations, page.next_token))
@@ -200,6 +161,6 @@ impl Regional {
 }
 
 fn accelerated<'a>(groups: impl IntoIterator<Item = (Option<&'a str>, Option<i32>)>) -> Vec<(String, u32)> {
-    let counted = groups.into_iter().filter_map(|(name, count)| Some((name?.to_owned(), u32::try_from(count?).ok()?)));
+    let counted = groups.into_iter().filter_map(|(name, count)| Some((name?.to_owned(), unsigned(count)?)));
     counted.filter(|(name, count)| *count > 0 && is_accelerated(name)).collect()
 }

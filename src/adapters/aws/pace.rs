@@ -39,25 +39,23 @@ impl Regional {
         E: ProvideErrorMetadata + Error + 'static,
         F: Future<Output = Reply<T, E>>,
     {
+        let pace = &self.shared.pace;
         let tries = async {
             let (mut throttled, mut unanswered) = (0, 0);
             loop {
-                self.shared.pace.wait_turn().await;
-                let gap = self.shared.pace.gap.get();
+                pace.wait_turn().await;
+                let gap = pace.gap.get();
                 match self.caller.send(action, call()).await {
                     Err(fault) if fault.kind == FaultKind::Throttled && throttled + 1 < TRIES_THROTTLED => {
                         throttled += 1;
-                        self.shared
-                            .pace
-                            .gap
-                            .set(gap.mul_f64(1.3).clamp(FIRST_GAP, LONGEST_GAP).max(self.shared.pace.gap.get()));
+                        pace.gap.set(gap.mul_f64(1.3).clamp(FIRST_GAP, LONGEST_GAP).max(pace.gap.get()));
                     }
                     Err(fault) if fault.kind == FaultKind::Unanswered && unanswered + 1 < TRIES_UNANSWERED => {
                         unanswered += 1;
                         sleep(Duration::from_millis(100) * unanswered).await;
                     }
                     result => {
-                        self.shared.pace.gap.set(self.shared.pace.gap.get().mul_f64(0.98));
+                        pace.gap.set(pace.gap.get().mul_f64(0.98));
                         return result;
                     }
                 }

@@ -11,12 +11,16 @@ use crate::domain::access::{Access, Grant, Test};
 use crate::domain::fetched::Fault;
 use crate::domain::hours::ALWAYS;
 use crate::domain::kind::Kind;
-use crate::domain::tags::{HOURS, KEEP, OFF, SNOOZE_UNTIL, STATUS, STOPPED_PATTERN};
+use crate::domain::tags::{HOURS, KEEP, OFF, SNOOZE_UNTIL, STATUS, STOP_AT, STOPPED_PATTERN};
 
-pub const ONLY_STATUS: Test = ("ForAllValues:StringEquals", "aws:TagKeys", &[STATUS]);
-pub const ONLY_SNOOZE: Test = ("ForAllValues:StringEquals", "aws:TagKeys", &[SNOOZE_UNTIL]);
 /// `ForAllValues` holds of a call that names no key, and such a DeleteTags removes them all.
-pub const NAMES_A_TAG: Test = ("Null", "aws:TagKeys", &["false"]);
+const NAMES_A_TAG: Test = ("Null", "aws:TagKeys", &["false"]);
+/// gpusweep's own tags, and those of the policy's `set_tags`.
+pub const ONLY_MARKS: &[Test] = &[("ForAllValues:StringLike", "aws:TagKeys", &["{tag}"]), NAMES_A_TAG];
+pub const ONLY_STATUS: &[Test] = &[("ForAllValues:StringEquals", "aws:TagKeys", &[STATUS]), NAMES_A_TAG];
+pub const ONLY_SNOOZE: &[Test] = &[("ForAllValues:StringEquals", "aws:TagKeys", &[SNOOZE_UNTIL]), NAMES_A_TAG];
+pub const ONLY_SNOOZE_OR_TIMER: &[Test] =
+    &[("ForAllValues:StringEquals", "aws:TagKeys", &[SNOOZE_UNTIL, STOP_AT]), NAMES_A_TAG];
 pub const OPTS_OUT: &[Test] = &[
     ("ForAllValues:StringEquals", "aws:TagKeys", &[HOURS]),
     ("StringEquals", "aws:RequestTag/gpusweep:hours", &[ALWAYS]),
@@ -54,15 +58,12 @@ pub fn grants() -> Vec<Grant> {
 }
 
 fn of_every_kind(actions: fn(Permissions) -> &'static [&'static str]) -> Vec<&'static str> {
-    Vec::from_iter(
-        Kind::VARIANTS.iter().flat_map(|kind| actions(kinds::permissions(*kind))).copied().collect::<BTreeSet<_>>(),
-    )
+    let all = Kind::VARIANTS.iter().flat_map(|kind| actions(kinds::permissions(*kind)));
+    Vec::from_iter(BTreeSet::from_iter(all.copied()))
 }
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use super::*;
 
     #[test]

@@ -54,10 +54,8 @@ impl PriceList for Aws {
         let client = self.pricing.get_or_init(|| {
             let retries =
                 RetryConfig::standard().with_max_attempts(TRIES).with_initial_backoff(Duration::from_millis(150));
-            client!(
-                aws_sdk_pricing,
-                &self.regional(SERVED_FROM, None).config.into_builder().retry_config(retries).build()
-            )
+            let config = self.regional(SERVED_FROM, None).config.into_builder().retry_config(retries);
+            client!(aws_sdk_pricing, &config.build())
         });
         let call = client.get_products().service_code(service).set_filters(Some(filters.collect::<Result<_, _>>()?));
         let mut prices: BTreeMap<String, f64> = BTreeMap::new();
@@ -128,13 +126,10 @@ impl Regional {
             // A filter, unlike a list of types, is not refused whole for one that is retired.
             .filters(ec2::filter("instance-type", types))
             .start_time(date_time(at));
-        let mut history = Vec::new();
-        let pages = all_pages!(call);
-        self.caller
-            .pages("DescribeSpotPriceHistory", pages, |page| {
-                history.extend(page.spot_price_history.into_iter().flatten())
-            })
-            .await?;
+        let history = self
+            .caller
+            .list("DescribeSpotPriceHistory", all_pages!(call), |page| page.spot_price_history.unwrap_or_default());
+        let mut history: Vec<_> = history.await?;
         history.sort_by_key(|change| change.timestamp);
         let mut prices = SpotPrices::new();
         for change in history {

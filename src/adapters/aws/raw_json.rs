@@ -2,6 +2,7 @@
 //!
 //! The SDK's types cannot be stored, and a field-by-field copy would drop whatever AWS adds next.
 
+use std::error::Error;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use aws_smithy_runtime_api::box_error::BoxError;
@@ -10,9 +11,11 @@ use aws_smithy_runtime_api::client::interceptors::context::AfterDeserializationI
 use aws_smithy_runtime_api::client::orchestrator::HttpRequest;
 use aws_smithy_runtime_api::client::runtime_components::RuntimeComponents;
 use aws_smithy_types::config_bag::ConfigBag;
+use aws_smithy_types::error::metadata::ProvideErrorMetadata;
 use serde_json::Value;
 
-use crate::adapters::aws::sdk::incomplete;
+use super::Regional;
+use super::sdk::{Reply, incomplete};
 use crate::domain::fetched::Fault;
 
 /// Keeps the body of the last reply to the call that it is attached to.
@@ -43,6 +46,19 @@ impl Intercept for RawReply {
     }
 }
 
+impl Regional {
+    /// As [`Self::paced`], with the reply as it was written. `call` must attach the interceptor that it is given.
+    pub async fn paced_raw<T, E, F>(&self, action: &str, call: impl Fn(RawReply) -> F) -> Result<Value, Fault>
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+        F: Future<Output = Reply<T, E>>,
+    {
+        let raw = RawReply::default();
+        self.paced(action, || call(raw.clone())).await?;
+        raw.take(action)
+    }
+}
+
 /// Puts `body` in place of the one that the SDK made, before the request is signed.
 pub fn with_body(body: &Value) -> impl Fn(&mut HttpRequest) + Send + Sync + 'static {
     let text = body.to_string();
@@ -62,4 +78,9 @@ pub fn as_request(reply: &Value, read_only: &[&str]) -> Value {
         Value::Array(items) => items.iter().map(|item| as_request(item, &[])).collect(),
         scalar => scalar.clone(),
     }
+}
+
+/// Empty unless `list` is an array.
+pub fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }

@@ -4,6 +4,7 @@ use aws_sdk_ssm::types::{CommandInvocationStatus as Status, DocumentFormat, Docu
 use serde_json::Value;
 
 use super::Regional;
+use super::ec2::INSTANCES;
 use super::sdk::incomplete;
 use crate::domain::access::{Access, Grant, Need};
 use crate::domain::fetched::{Fault, FaultKind, UNREACHABLE_HOST};
@@ -25,7 +26,7 @@ pub const GRANTS: &[Grant] = &[
         .needed_by(&[Need::AskingHosts]),
     // A command needs both its document and its instance to be allowed.
     Grant::new("AskHosts", Access::Act, &["ssm:SendCommand"])
-        .on(&[DOCUMENT_ARN, "arn:{partition}:ec2:{region}:{account}:instance/*"])
+        .on(&[DOCUMENT_ARN, INSTANCES])
         .needed_by(&[Need::AskingHosts]),
     Grant::new("ReadHostAnswers", Access::Act, &["ssm:GetCommandInvocation"]).needed_by(&[Need::AskingHosts]),
 ];

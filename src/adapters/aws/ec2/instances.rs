@@ -6,9 +6,9 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use aws_sdk_ec2::types::{self as sdk, InstanceAttributeName};
 
-use super::{filter, operator, tags};
+use super::{INSTANCES, filter, operator, tags, text};
 use crate::adapters::aws::Regional;
-use crate::adapters::aws::sdk::{incomplete, time};
+use crate::adapters::aws::sdk::{incomplete, time, unsigned};
 use crate::domain::access::{Access, Grant, Need, Role};
 use crate::domain::fetched::Fault;
 use crate::domain::host::Reply;
@@ -34,7 +34,7 @@ pub const GRANTS: &[Grant] = &[
         .needed_by(&[Need::Rule(Kind::Instance)])
         .optional(),
     Grant::new("ReadStopProtection", Access::Read, &["ec2:DescribeInstanceAttribute"])
-        .on(&["arn:{partition}:ec2:{region}:{account}:instance/*"])
+        .on(&[INSTANCES])
         .needed_by(&[Need::Rule(Kind::Instance)]),
     Grant::new("FindPressed", Access::Read, &["ec2:DescribeInstances", "ec2:DescribeVolumes"])
         .held_by(&[Role::Buttons]),
@@ -60,26 +60,22 @@ impl Instances for Regional {
         let call = self.ec2().describe_instances().set_filters(ids.map(|ids| vec![filter("instance-id", ids)]));
         // An account can hide what AWS's services operate, which bills all the same.
         let pages = all_pages!(call.include_managed_resources(true).max_results(1000));
-        let mut found = BTreeMap::new();
-        let take = |page: aws_sdk_ec2::operation::describe_instances::DescribeInstancesOutput| {
+        let found = self.caller.list("DescribeInstances", pages, |page| {
             let instances = page.reservations().iter().flat_map(sdk::Reservation::instances);
-            found.extend(instances.map(|raw| (raw.instance_id.clone(), instance(raw))));
-        };
-        self.caller.pages("DescribeInstances", pages, take).await?;
-        found
-            .into_values()
-            .collect::<Option<_>>()
-            .ok_or_else(|| incomplete("DescribeInstances", "an instance's id, type, state or launch time"))
+            Vec::from_iter(instances.map(|raw| (raw.instance_id.clone(), instance(raw))))
+        });
+        let found: BTreeMap<_, _> = found.await?;
+        let whole = found.into_values().collect::<Option<_>>();
+        whole.ok_or_else(|| incomplete("DescribeInstances", "an instance's id, type, state or launch time"))
     }
 
     async fn specs(&self, types: &[String]) -> Result<BTreeMap<String, Spec>, Fault> {
         // A filter, unlike a list of types, is not refused whole for one that is retired.
         let pages = all_pages!(self.ec2().describe_instance_types().filters(filter("instance-type", types)));
-        let mut specs = BTreeMap::new();
-        self.caller
-            .pages("DescribeInstanceTypes", pages, |page| specs.extend(page.instance_types().iter().filter_map(spec)))
-            .await?;
-        Ok(specs)
+        let specs = self
+            .caller
+            .list("DescribeInstanceTypes", pages, |page| page.instance_types.into_iter().flatten().filter_map(spec));
+        specs.await
     }
 
     async fn host_reply(&self, id: &str, command: &str) -> Result<Reply, Fault> {
@@ -91,10 +87,8 @@ impl Instances for Regional {
             self.ec2().describe_instance_attribute().instance_id(id).attribute(InstanceAttributeName::DisableApiStop);
         self.shared.allowances.instance_attributes.take(1.0, self.caller.until).await;
         let reply = self.caller.send("DescribeInstanceAttribute", call.send()).await?;
-        reply
-            .disable_api_stop
-            .and_then(|attribute| attribute.value)
-            .ok_or_else(|| incomplete("DescribeInstanceAttribute", "disableApiStop"))
+        let is_protected = reply.disable_api_stop.and_then(|attribute| attribute.value);
+        is_protected.ok_or_else(|| incomplete("DescribeInstanceAttribute", "disableApiStop"))
     }
 
     async fn spot_can_stop(&self, request: &str) -> Result<bool, Fault> {
@@ -173,7 +167,7 @@ fn instance(raw: &sdk::Instance) -> Option<Instance> {
 }
 
 fn setup(raw: &sdk::Instance) -> Setup {
-    let text = |value: Option<&str>| value.filter(|text| !text.is_empty()).map(str::to_owned);
+    let placement = raw.placement();
     let lifecycle = raw.instance_lifecycle().map(sdk::InstanceLifecycleType::as_str);
     let from_address = raw.private_ip_address().map(|address| format!("ip-{}", address.replace('.', "-")));
     let mut associations = raw.network_interfaces().iter().filter_map(|interface| interface.association());
@@ -181,16 +175,12 @@ fn setup(raw: &sdk::Instance) -> Setup {
         link.public_ip() == raw.public_ip_address() && link.ip_owner_id().is_some_and(|owner| owner != "amazon")
     });
     Setup {
-        zone: raw.placement().and_then(|placement| text(placement.availability_zone())).unwrap_or_default(),
-        vcpus: raw
-            .cpu_options()
-            .and_then(|cpu| u32::try_from(cpu.core_count()?.checked_mul(cpu.threads_per_core()?)?).ok()),
+        zone: placement.and_then(|it| text(it.availability_zone())).unwrap_or_default(),
+        vcpus: raw.cpu_options().and_then(|cpu| unsigned(cpu.core_count()?.checked_mul(cpu.threads_per_core()?))),
         hostname: text(raw.private_dns_name().and_then(|name| name.split('.').next())).or(from_address),
         address: text(raw.private_ip_address()),
-        placement_group: raw
-            .placement()
-            .and_then(|placement| text(placement.group_name()).or(text(placement.group_id()))),
-        placement_group_id: raw.placement().and_then(|placement| text(placement.group_id())),
+        placement_group: placement.and_then(|it| text(it.group_name()).or(text(it.group_id()))),
+        placement_group_id: placement.and_then(|it| text(it.group_id())),
         spot: lifecycle == Some("spot") || text(raw.spot_instance_request_id()).is_some(),
         spot_request: text(raw.spot_instance_request_id()),
         reservation: text(raw.capacity_reservation_id())
@@ -203,7 +193,7 @@ fn setup(raw: &sdk::Instance) -> Setup {
         licence: [raw.usage_operation(), raw.platform_details(), raw.platform().map(sdk::PlatformValues::as_str)]
             .into_iter()
             .find_map(|name| text(name.filter(|name| !FREE_PLATFORMS.contains(name)))),
-        tenancy: match raw.placement().and_then(sdk::Placement::tenancy) {
+        tenancy: match placement.and_then(sdk::Placement::tenancy) {
             Some(sdk::Tenancy::Host) => Tenancy::Host,
             Some(sdk::Tenancy::Dedicated) => Tenancy::Dedicated,
             _ => Tenancy::Shared,
@@ -218,7 +208,7 @@ fn time_in_brackets(text: &str) -> Option<Time> {
     Time::parse_lenient(text.rsplit_once('(')?.1.split(')').next()?)
 }
 
-fn spec(raw: &sdk::InstanceTypeInfo) -> Option<(String, Spec)> {
+fn spec(raw: sdk::InstanceTypeInfo) -> Option<(String, Spec)> {
     let gpus = raw.gpu_info().map(sdk::GpuInfo::gpus).unwrap_or_default();
     let neurons = raw.neuron_info().map(sdk::NeuronInfo::neuron_devices).unwrap_or_default();
     let others = raw.inference_accelerator_info().map(sdk::InferenceAcceleratorInfo::accelerators).unwrap_or_default();
@@ -229,20 +219,16 @@ fn spec(raw: &sdk::InstanceTypeInfo) -> Option<(String, Spec)> {
         others.iter().filter_map(sdk::InferenceDeviceInfo::count).sum(),
     ];
     let has_disk = raw.instance_storage_supported() == Some(true);
-    let disk_gb = raw
-        .instance_storage_info()
-        .and_then(sdk::InstanceStorageInfo::total_size_in_gb)
-        .unwrap_or(0)
-        .max(i64::from(has_disk));
+    let disk_gb = raw.instance_storage_info().and_then(sdk::InstanceStorageInfo::total_size_in_gb).unwrap_or(0);
     let spec = Spec {
-        vcpus: u32::try_from(raw.v_cpu_info()?.default_v_cpus()?).ok()?,
+        vcpus: unsigned(raw.v_cpu_info()?.default_v_cpus())?,
         ram_mib: u64::try_from(raw.memory_info()?.size_in_mib()?).ok()?,
-        accelerators: u32::try_from(counts.into_iter().max()?).ok()?,
+        accelerators: unsigned(counts.into_iter().max())?,
         card: gpus
             .first()
             .map(|gpu| format!("{} {}", gpu.manufacturer().unwrap_or_default(), gpu.name().unwrap_or_default()))
             .unwrap_or_default(),
-        local_disk_gb: u64::try_from(disk_gb).ok()?,
+        local_disk_gb: u64::try_from(disk_gb.max(has_disk.into())).ok()?,
     };
     Some((raw.instance_type()?.as_str().to_owned(), spec))
 }

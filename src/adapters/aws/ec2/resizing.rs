@@ -58,14 +58,12 @@ impl Aws {
     /// The keys of an instance's disks, but for those that AWS manages.
     pub async fn customer_keys(&self, scope: &Scope, instance: &str) -> Result<BTreeSet<String>, Fault> {
         let (regional, mut keys) = (self.scoped(scope), BTreeSet::new());
-        for key in
-            regional.volumes(VolumeFilter::AttachedTo(instance)).await?.into_iter().filter_map(|disk| disk.spec.kms_key)
-        {
+        let disks = regional.volumes(VolumeFilter::AttachedTo(instance)).await?;
+        for key in disks.into_iter().filter_map(|disk| disk.spec.kms_key) {
             let call = client!(aws_sdk_kms, &regional.config).describe_key().key_id(&key).send();
             let metadata = regional.caller.send("DescribeKey", call).await?.key_metadata;
-            keys.extend(
-                metadata.is_none_or(|metadata| metadata.key_manager != Some(KeyManagerType::Aws)).then_some(key),
-            );
+            let is_customers = metadata.is_none_or(|metadata| metadata.key_manager != Some(KeyManagerType::Aws));
+            keys.extend(is_customers.then_some(key));
         }
         Ok(keys)
     }
@@ -73,20 +71,13 @@ impl Aws {
 
 impl Regional {
     pub async fn types_offered_in(&self, zone: &str) -> Result<BTreeSet<String>, Fault> {
-        let call = self
-            .ec2()
-            .describe_instance_type_offerings()
-            .location_type(LocationType::AvailabilityZone)
-            .filters(ec2::filter("location", &[zone]));
-        let mut names = BTreeSet::new();
-        let name =
-            |offering: &aws_sdk_ec2::types::InstanceTypeOffering| Some(offering.instance_type()?.as_str().to_owned());
-        self.caller
-            .pages("DescribeInstanceTypeOfferings", all_pages!(call), |page| {
-                names.extend(page.instance_type_offerings().iter().filter_map(name))
-            })
-            .await?;
-        Ok(names)
+        let call = self.ec2().describe_instance_type_offerings().location_type(LocationType::AvailabilityZone);
+        let pages = all_pages!(call.filters(ec2::filter("location", &[zone])));
+        let names = self.caller.list("DescribeInstanceTypeOfferings", pages, |page| {
+            let offerings = page.instance_type_offerings.into_iter().flatten();
+            offerings.filter_map(|it| Some(it.instance_type?.as_str().to_owned()))
+        });
+        names.await
     }
 
     /// EC2 starts an instance by taking a grant on each disk's key as the caller. A dry run of that shows whether it could.
@@ -103,16 +94,10 @@ impl Regional {
             }
             let partition = metadata.arn().and_then(|arn| arn.split(':').nth(1)).unwrap_or("aws");
             let grantee = format!("arn:{partition}:iam::{}:root", self.account.as_deref().unwrap_or_default());
-            let call = kms
-                .create_grant()
-                .key_id(key)
-                .grantee_principal(grantee)
-                .operations(GrantOperation::Decrypt)
-                .constraints(
-                    GrantConstraints::builder().encryption_context_equals(PROBE_CONTEXT.0, PROBE_CONTEXT.1).build(),
-                )
-                .dry_run(true);
-            self.caller.send("CreateGrant", call.send()).await.map(drop)
+            let context =
+                GrantConstraints::builder().encryption_context_equals(PROBE_CONTEXT.0, PROBE_CONTEXT.1).build();
+            let call = kms.create_grant().key_id(key).grantee_principal(grantee).operations(GrantOperation::Decrypt);
+            self.caller.send("CreateGrant", call.constraints(context).dry_run(true).send()).await.map(drop)
         };
         match check.await {
             Err(fault) if fault.code.starts_with("DryRunOperation") => Ok(None),

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use async_trait::async_trait;
 use aws_sdk_ec2::types::{self as sdk, ResourceType, TagSpecification};
 
-use crate::adapters::aws::sdk::incomplete;
+use super::{SNAPSHOTS, VOLUMES, text};
+use crate::adapters::aws::sdk::{incomplete, unsigned};
 use crate::adapters::aws::{Regional, ec2};
 use crate::domain::access::{Access, Grant, Need};
 use crate::domain::fetched::{Fault, Fetched};
@@ -21,18 +22,18 @@ pub const GRANTS: &[Grant] = &[
     Grant::new("ObserveSnapshots", Access::Act, &["ec2:DescribeSnapshots"])
         .needed_by(&[Need::Doing(Kind::Volume, Action::Delete)]),
     Grant::new("DeleteVolumes", Access::Act, &["ec2:DeleteVolume"])
-        .on(&["arn:{partition}:ec2:{region}:{account}:volume/*"])
+        .on(&[VOLUMES])
         .needed_by(&[Need::Doing(Kind::Volume, Action::Delete)]),
     Grant::new("SnapshotAndRestoreVolumes", Access::Act, &["ec2:CreateSnapshot", "ec2:CreateVolume"])
-        .on(&["arn:{partition}:ec2:{region}:{account}:volume/*", "arn:{partition}:ec2:{region}:*:snapshot/*"])
+        .on(&[VOLUMES, SNAPSHOTS])
         .needed_by(&[Need::Doing(Kind::Volume, Action::Delete)]),
     // Only as they are made, so that the role cannot mark someone else's snapshot as its own.
     Grant::new("TagWhatIsMade", Access::Act, &["ec2:CreateTags"])
-        .on(&["arn:{partition}:ec2:{region}:{account}:volume/*", "arn:{partition}:ec2:{region}:*:snapshot/*"])
+        .on(&[VOLUMES, SNAPSHOTS])
         .only_if(&[("StringEquals", "ec2:CreateAction", &["CreateSnapshot", "CreateVolume"])])
         .needed_by(&[Need::Doing(Kind::Volume, Action::Delete)]),
     Grant::new("ExpireOwnSnapshots", Access::Act, &["ec2:DeleteSnapshot"])
-        .on(&["arn:{partition}:ec2:{region}:*:snapshot/*"])
+        .on(&[SNAPSHOTS])
         .only_if(&[("Null", "aws:ResourceTag/gpusweep:snapshot-of", &["false"])])
         .needed_by(&[Need::Doing(Kind::Volume, Action::Delete)]),
     Grant::new(
@@ -55,47 +56,29 @@ impl Volumes for Regional {
             VolumeFilter::MadeFrom(snapshot) => Some(vec![ec2::filter("snapshot-id", &[snapshot])]),
         };
         let call = self.ec2().describe_volumes().set_filters(filters).include_managed_resources(true);
-        let pages = all_pages!(call.max_results(500));
-        let mut found = BTreeMap::new();
-        self.caller
-            .pages("DescribeVolumes", pages, |page| {
-                found.extend(page.volumes().iter().map(|raw| (raw.volume_id.clone(), volume(raw))))
-            })
-            .await?;
-        found
-            .into_values()
-            .collect::<Option<_>>()
-            .ok_or_else(|| incomplete("DescribeVolumes", "a volume's id, state, zone, type or size"))
+        let found = self.caller.list("DescribeVolumes", all_pages!(call.max_results(500)), |page| {
+            page.volumes.into_iter().flatten().map(|raw| (raw.volume_id.clone(), volume(&raw)))
+        });
+        let found: BTreeMap<_, _> = found.await?;
+        let whole = found.into_values().collect::<Option<_>>();
+        whole.ok_or_else(|| incomplete("DescribeVolumes", "a volume's id, state, zone, type or size"))
     }
 
     async fn snapshots(&self, operation: &str) -> Result<Vec<Snapshot>, Fault> {
-        let call = self
-            .ec2()
-            .describe_snapshots()
-            .owner_ids("self")
-            .filters(ec2::filter(&format!("tag:{OPERATION}"), &[operation]));
-        let mut found = Vec::new();
+        let of_operation = ec2::filter(&format!("tag:{OPERATION}"), &[operation]);
+        let pages = all_pages!(self.ec2().describe_snapshots().owner_ids("self").filters(of_operation));
         self.caller
-            .pages("DescribeSnapshots", all_pages!(call), |page| {
-                found.extend(page.snapshots().iter().filter_map(snapshot))
-            })
-            .await?;
-        Ok(found)
+            .list("DescribeSnapshots", pages, |page| page.snapshots.into_iter().flatten().filter_map(snapshot))
+            .await
     }
 }
 
 impl Regional {
     pub async fn create_snapshot(&self, volume: &str, tags: &Tags) -> Result<Option<String>, Fault> {
-        let call = self
-            .ec2()
-            .create_snapshot()
-            .volume_id(volume)
-            .description(format!("gpusweep: taken before deleting {volume}"));
-        Ok(self
-            .caller
-            .send("CreateSnapshot", call.set_tag_specifications(tagged(ResourceType::Snapshot, tags)).send())
-            .await?
-            .snapshot_id)
+        let call = self.ec2().create_snapshot().volume_id(volume);
+        let call = call.description(format!("gpusweep: taken before deleting {volume}"));
+        let call = call.set_tag_specifications(tagged(ResourceType::Snapshot, tags));
+        Ok(self.caller.send("CreateSnapshot", call.send()).await?.snapshot_id)
     }
 
     pub async fn create_volume(
@@ -138,8 +121,6 @@ fn tagged(kind: ResourceType, tags: &Tags) -> Option<Vec<TagSpecification>> {
 }
 
 fn volume(raw: &sdk::Volume) -> Option<Volume> {
-    let unsigned = |number: Option<i32>| number.and_then(|number| u32::try_from(number).ok());
-    let text = |value: Option<&str>| value.filter(|text| !text.is_empty()).map(str::to_owned);
     let attachments =
         raw.attachments().iter().filter(|attachment| attachment.state() != Some(&sdk::VolumeAttachmentState::Detached));
     Some(Volume {
@@ -167,7 +148,7 @@ fn volume(raw: &sdk::Volume) -> Option<Volume> {
     })
 }
 
-fn snapshot(raw: &sdk::Snapshot) -> Option<Snapshot> {
+fn snapshot(raw: sdk::Snapshot) -> Option<Snapshot> {
     let state = match raw.state()? {
         sdk::SnapshotState::Completed => SnapshotState::Completed,
         sdk::SnapshotState::Pending => SnapshotState::Pending,

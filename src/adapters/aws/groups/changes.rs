@@ -3,7 +3,8 @@
 use aws_sdk_autoscaling::types::Tag;
 
 use crate::adapters::aws::Regional;
-use crate::adapters::aws::permissions::{NAMES_A_TAG, ONLY_SNOOZE, ONLY_STATUS, OPTS_OUT};
+use crate::adapters::aws::ec2::INSTANCES;
+use crate::adapters::aws::permissions::{ONLY_MARKS, ONLY_SNOOZE, ONLY_STATUS, OPTS_OUT};
 use crate::domain::access::{Access, Grant, Need, Role};
 use crate::domain::fetched::Fault;
 use crate::domain::kind::Kind;
@@ -33,25 +34,19 @@ pub const GRANTS: &[Grant] = &[
         .only_if(&[("Null", "autoscaling:MinSize", &["false"])])
         .needed_by(SCALING_DOWN),
     Grant::new("StopAndStartMembers", Access::Act, &["ec2:StartInstances", "ec2:StopInstances"])
-        .on(&["arn:{partition}:ec2:{region}:{account}:instance/*"])
+        .on(&[INSTANCES])
         .only_if(&[("Null", "aws:ResourceTag/aws:autoscaling:groupName", &["false"])])
         .needed_by(SCALING_DOWN),
-    Grant::new("TagGroups", Access::Act, TAG)
-        .on(GROUPS)
-        .only_if(&[("ForAllValues:StringLike", "aws:TagKeys", &["{tag}"]), NAMES_A_TAG])
-        .needed_by(&[Need::Marking(Kind::Group)]),
+    Grant::new("TagGroups", Access::Act, TAG).on(GROUPS).only_if(ONLY_MARKS).needed_by(&[Need::Marking(Kind::Group)]),
     Grant::new("UntagGroups", Access::Act, &["autoscaling:DeleteTags"])
         .on(GROUPS)
-        .only_if(&[ONLY_STATUS, NAMES_A_TAG])
+        .only_if(ONLY_STATUS)
         .needed_by(&[Need::Marking(Kind::Group)]),
     Grant::new("SnoozeGroups", Access::Operate, TAG)
         .on(GROUPS)
-        .only_if(&[ONLY_SNOOZE, NAMES_A_TAG])
+        .only_if(ONLY_SNOOZE)
         .needed_by(&[Need::Rule(Kind::Group)]),
-    Grant::new("SnoozeGroup", Access::Read, TAG)
-        .on(GROUPS)
-        .only_if(&[ONLY_SNOOZE, NAMES_A_TAG])
-        .held_by(&[Role::Buttons]),
+    Grant::new("SnoozeGroup", Access::Read, TAG).on(GROUPS).only_if(ONLY_SNOOZE).held_by(&[Role::Buttons]),
     Grant::new("OptGroupOut", Access::Read, TAG).on(GROUPS).only_if(OPTS_OUT).held_by(&[Role::Buttons]),
 ];
 
@@ -70,10 +65,8 @@ impl Regional {
             }
             Call::SetMinimum { group, min } => {
                 let call = client.update_auto_scaling_group().auto_scaling_group_name(group);
-                caller
-                    .send("UpdateAutoScalingGroup", call.set_min_size(i32::try_from(*min).ok()).send())
-                    .await
-                    .map(drop)
+                let call = call.set_min_size(i32::try_from(*min).ok());
+                caller.send("UpdateAutoScalingGroup", call.send()).await.map(drop)
             }
             Call::EnterStandby { group, ids } => {
                 let call =
@@ -97,10 +90,8 @@ impl Regional {
     }
 
     pub async fn untag_group(&self, name: &str, key: &str) -> Result<(), Fault> {
-        self.caller
-            .send("DeleteTags", self.groups_client().delete_tags().tags(tag(name, key).build()).send())
-            .await
-            .map(drop)
+        let call = self.groups_client().delete_tags().tags(tag(name, key).build());
+        self.caller.send("DeleteTags", call.send()).await.map(drop)
     }
 }
 

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use aws_sdk_autoscaling::types as sdk;
 
 use super::Regional;
-use super::sdk::{incomplete, time};
+use super::sdk::{incomplete, time, unsigned};
 use crate::domain::access::{Access, Grant, Need, Role};
 use crate::domain::fetched::{Fault, Fetched};
 use crate::domain::kind::Kind;
@@ -60,7 +60,6 @@ impl Groups for Regional {
 }
 
 fn group(raw: &sdk::AutoScalingGroup) -> Option<Group> {
-    let size = |size: Option<i32>| u32::try_from(size?).ok();
     let newer = raw.traffic_sources().iter().filter_map(sdk::TrafficSourceIdentifier::identifier);
     let older = raw.target_group_arns().iter().chain(raw.load_balancer_names()).map(String::as_str);
     let source = |id: &str| TrafficSource { id: id.to_owned(), metrics: Fetched::NotFetched };
@@ -68,9 +67,9 @@ fn group(raw: &sdk::AutoScalingGroup) -> Option<Group> {
         name: raw.auto_scaling_group_name()?.to_owned(),
         created_at: raw.created_time().map(time),
         tags: raw.tags().iter().filter_map(|tag| Some((tag.key()?, tag.value().unwrap_or_default()))).collect(),
-        min: size(raw.min_size())?,
-        desired: size(raw.desired_capacity())?,
-        max: size(raw.max_size())?,
+        min: unsigned(raw.min_size())?,
+        desired: unsigned(raw.desired_capacity())?,
+        max: unsigned(raw.max_size())?,
         suspended: raw.suspended_processes().iter().filter_map(|process| process.process_name.clone()).collect(),
         members: raw.instances().iter().map(member).collect::<Option<_>>()?,
         is_being_deleted: raw.status().is_some_and(|status| !status.is_empty()),

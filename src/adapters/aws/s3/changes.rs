@@ -1,7 +1,7 @@
 //! Deleting, restoring and tagging a checkpoint's objects.
 
 use aws_sdk_s3::types::builders::ObjectIdentifierBuilder;
-use aws_sdk_s3::types::{Delete, ObjectIdentifier, Tag, Tagging};
+use aws_sdk_s3::types::{Delete, Error, ObjectIdentifier, Tag, Tagging};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::adapters::aws::Regional;
@@ -39,13 +39,8 @@ impl Regional {
     ///
     /// A listing gives it in quotes, and AWS's samples of this call send it without.
     pub async fn delete_objects(&self, bucket: &str, objects: &[Member]) -> Result<(), Fault> {
-        self.delete(
-            bucket,
-            objects
-                .iter()
-                .map(|member| ObjectIdentifier::builder().key(&member.key).e_tag(member.etag.trim_matches('"'))),
-        )
-        .await
+        let identify = |it: &Member| ObjectIdentifier::builder().key(&it.key).e_tag(it.etag.trim_matches('"'));
+        self.delete(bucket, objects.iter().map(identify)).await
     }
 
     pub async fn remove_delete_markers(&self, bucket: &str, versions: &[(String, String)]) -> Result<(), Fault> {
@@ -59,25 +54,14 @@ impl Regional {
             self.s3().delete_objects().bucket(bucket).delete(delete).set_expected_bucket_owner(self.account.clone());
         let reply = self.caller.send("DeleteObjects", call.send()).await?;
         // S3 reports these inside a 200. A key that is already gone is what was wanted.
-        let errors: Vec<_> = reply
-            .errors()
-            .iter()
-            .filter(|error| !matches!(error.code(), Some("NoSuchKey" | "NoSuchVersion")))
-            .collect();
+        let mut errors = reply.errors.unwrap_or_default();
+        errors.retain(|error| !matches!(error.code(), Some("NoSuchKey" | "NoSuchVersion")));
         let Some(first) = errors.first() else { return Ok(()) };
-        let may_pass = errors
-            .iter()
-            .any(|error| matches!(error.code(), Some("InternalError" | "SlowDown" | "ServiceUnavailable")));
-        let keys = sample(
-            errors
-                .iter()
-                .map(|error| format!("{} ({})", error.key().unwrap_or("?"), error.code().unwrap_or("no code"))),
-        );
-        Err(Fault::new(
-            if may_pass { FaultKind::Unanswered } else { FaultKind::Refused },
-            first.code().unwrap_or_default(),
-            format!("DeleteObjects failed for {keys}"),
-        ))
+        let may_pass =
+            |error: &Error| matches!(error.code(), Some("InternalError" | "SlowDown" | "ServiceUnavailable"));
+        let kind = if errors.iter().any(may_pass) { FaultKind::Unanswered } else { FaultKind::Refused };
+        let keys = errors.iter().map(|it| format!("{} ({})", it.key().unwrap_or("?"), it.code().unwrap_or("no code")));
+        Err(Fault::new(kind, first.code().unwrap_or_default(), format!("DeleteObjects failed for {}", sample(keys))))
     }
 
     /// Edits the tags of every object of a checkpoint. The first comes last, since sweeps read it as speaking for all.
@@ -102,25 +86,15 @@ impl Regional {
         if tags == before {
             return Ok(());
         }
-        if tags.0.len() > definition(Kind::Checkpoint).most_tags {
-            return Err(Fault::refused(format!(
-                "{address} has no room for more tags: S3 allows {}",
-                definition(Kind::Checkpoint).most_tags
-            )));
+        let most = definition(Kind::Checkpoint).most_tags;
+        if tags.0.len() > most {
+            return Err(Fault::refused(format!("{address} has no room for more tags: S3 allows {most}")));
         }
-        let set = tags
-            .iter()
-            .map(|(key, value)| Tag::builder().key(key).value(value).build())
-            .collect::<Result<_, _>>()
-            .map_err(unbuildable)?;
+        let set = tags.iter().map(|(key, value)| Tag::builder().key(key).value(value).build());
+        let set = set.collect::<Result<_, _>>().map_err(unbuildable)?;
         let tagging = Tagging::builder().set_tag_set(Some(set)).build().map_err(unbuildable)?;
-        self.caller
-            .send(
-                "PutObjectTagging",
-                self.s3().put_object_tagging().bucket(&address.bucket).key(&address.key).tagging(tagging).send(),
-            )
-            .await
-            .map(drop)
+        let call = self.s3().put_object_tagging().bucket(&address.bucket).key(&address.key).tagging(tagging);
+        self.caller.send("PutObjectTagging", call.send()).await.map(drop)
     }
 }
 

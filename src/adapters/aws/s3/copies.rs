@@ -86,10 +86,7 @@ impl CopyFolder {
 
     pub async fn remove(&self, key: &str) -> Result<(), Fault> {
         let S3Address { bucket, key } = self.locate(key);
-        self.aws
-            .caller
-            .send("DeleteObject", self.aws.s3().delete_object().bucket(bucket).key(key).send())
-            .await
-            .map(drop)
+        let call = self.aws.s3().delete_object().bucket(bucket).key(key);
+        self.aws.caller.send("DeleteObject", call.send()).await.map(drop)
     }
 }

@@ -41,10 +41,6 @@ impl Aws {
 }
 
 impl Regional {
-    pub fn region(&self) -> String {
-        self.config.region().map(ToString::to_string).unwrap_or_default()
-    }
-
     /// S3 names the region in a header even when it refuses or redirects the request.
     pub async fn region_of(&self, bucket: &str) -> Result<String, Fault> {
         self.caller.meter.count_call("HeadBucket");

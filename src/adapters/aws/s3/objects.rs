@@ -110,14 +110,8 @@ impl Objects for Regional {
     }
 
     async fn expires_versions_under(&self, bucket: &str) -> Result<Vec<String>, Fault> {
-        match self
-            .caller
-            .send(
-                "GetBucketLifecycleConfiguration",
-                self.s3().get_bucket_lifecycle_configuration().bucket(bucket).send(),
-            )
-            .await
-        {
+        let call = self.s3().get_bucket_lifecycle_configuration().bucket(bucket);
+        match self.caller.send("GetBucketLifecycleConfiguration", call.send()).await {
             Err(fault) if fault.code == "NoSuchLifecycleConfiguration" => Ok(Vec::new()),
             reply => Ok(reply?.rules().iter().filter_map(expiring_prefix).collect()),
         }
@@ -127,67 +121,36 @@ impl Objects for Regional {
         let (mut all, mut markers, mut paging) = (Vec::new(), (None, None), Paging::default());
         loop {
             let call = self.s3().list_multipart_uploads().bucket(&prefix.bucket).prefix(&prefix.key);
-            let page = self
-                .caller
-                .send(
-                    "ListMultipartUploads",
-                    call.set_key_marker(markers.0.clone()).set_upload_id_marker(markers.1.clone()).send(),
-                )
-                .await?;
+            let call = call.set_key_marker(markers.0).set_upload_id_marker(markers.1);
+            let page = self.caller.send("ListMultipartUploads", call.send()).await?;
             all.extend(page.uploads.into_iter().flatten());
-            let next = (page.next_key_marker, page.next_upload_id_marker);
             if page.is_truncated != Some(true) {
                 break;
             }
-            paging.follow("ListMultipartUploads", Some(format!("{next:?}")))?;
-            markers = next;
+            markers = (page.next_key_marker, page.next_upload_id_marker);
+            paging.follow("ListMultipartUploads", Some(format!("{markers:?}")))?;
         }
-        let bytes = if all.len() <= MOST_UPLOADS_MEASURED {
-            self.uploaded_bytes(&prefix.bucket, &all).await.ok()
-        } else {
-            None
-        };
-        Ok(Uploads {
-            count: all.len(),
-            bytes,
-            oldest: all.iter().filter_map(|upload| upload.initiated().map(time)).min(),
-        })
+        let oldest = all.iter().filter_map(|upload| upload.initiated().map(time)).min();
+        Ok(Uploads { count: all.len(), bytes: self.uploaded_bytes(&prefix.bucket, &all).await, oldest })
     }
 
     async fn versions(&self, prefix: &S3Address) -> Result<BTreeMap<String, Vec<Version>>, Fault> {
         let (mut all, mut markers, mut paging) = (Vec::new(), (None, None), Paging::default());
         loop {
-            let call = self
-                .s3()
-                .list_object_versions()
-                .bucket(&prefix.bucket)
-                .prefix(&prefix.key)
-                .set_expected_bucket_owner(self.account.clone());
-            let page = self
-                .caller
-                .send(
-                    "ListObjectVersions",
-                    call.set_key_marker(markers.0.clone()).set_version_id_marker(markers.1.clone()).send(),
-                )
-                .await?;
-            all.extend(
-                page.delete_markers
-                    .into_iter()
-                    .flatten()
-                    .map(|marker| (marker.key, marker.is_latest, marker.last_modified, marker.version_id, None)),
-            );
+            let call = self.s3().list_object_versions().bucket(&prefix.bucket).prefix(&prefix.key);
+            let call = call.set_expected_bucket_owner(self.account.clone());
+            let call = call.set_key_marker(markers.0).set_version_id_marker(markers.1);
+            let page = self.caller.send("ListObjectVersions", call.send()).await?;
+            let deletions = page.delete_markers.into_iter().flatten();
+            all.extend(deletions.map(|it| (it.key, it.is_latest, it.last_modified, it.version_id, None)));
             all.extend(page.versions.into_iter().flatten().map(|real| {
                 (real.key, real.is_latest, real.last_modified, real.version_id, Some(real.e_tag.unwrap_or_default()))
             }));
-            let next = (page.next_key_marker, page.next_version_id_marker);
-            match page.is_truncated {
-                Some(true) => {
-                    paging.follow("ListObjectVersions", Some(format!("{next:?}")))?;
-                    markers = next;
-                }
-                Some(false) => break,
-                None => return Err(incomplete("ListObjectVersions", "the rest of the listing")),
+            if !page.is_truncated.ok_or_else(|| incomplete("ListObjectVersions", "the rest of the listing"))? {
+                break;
             }
+            markers = (page.next_key_marker, page.next_version_id_marker);
+            paging.follow("ListObjectVersions", Some(format!("{markers:?}")))?;
         }
         // The SDK splits markers from versions, which loses their order. Within one second, a marker is taken as later.
         all.sort_by_key(|(_, is_latest, at, _, etag)| {
@@ -206,23 +169,20 @@ impl Objects for Regional {
 }
 
 impl Regional {
-    async fn uploaded_bytes(&self, bucket: &str, uploads: &[sdk::MultipartUpload]) -> Result<u64, Fault> {
-        let mut bytes: u64 = 0;
-        for upload in uploads {
-            let pages = all_pages!(
-                self.s3()
-                    .list_parts()
-                    .bucket(bucket)
-                    .set_key(upload.key.clone())
-                    .set_upload_id(upload.upload_id.clone()),
-                next_part_number_marker
-            );
-            let sizes = |parts: &[sdk::Part]| {
-                parts.iter().filter_map(|part| u64::try_from(part.size()?).ok()).fold(0, u64::saturating_add)
-            };
-            self.caller.pages("ListParts", pages, |page| bytes = bytes.saturating_add(sizes(page.parts()))).await?;
+    /// `None` if there are too many to measure, or one cannot be.
+    async fn uploaded_bytes(&self, bucket: &str, uploads: &[sdk::MultipartUpload]) -> Option<u64> {
+        if uploads.len() > MOST_UPLOADS_MEASURED {
+            return None;
         }
-        Ok(bytes)
+        let mut bytes = 0;
+        for upload in uploads {
+            let call = self.s3().list_parts().bucket(bucket).set_key(upload.key.clone());
+            let pages = all_pages!(call.set_upload_id(upload.upload_id.clone()), next_part_number_marker);
+            let parts: Vec<_> =
+                self.caller.list("ListParts", pages, |page| page.parts.unwrap_or_default()).await.ok()?;
+            bytes = parts.iter().filter_map(|part| u64::try_from(part.size()?).ok()).fold(bytes, u64::saturating_add);
+        }
+        Some(bytes)
     }
 }
 

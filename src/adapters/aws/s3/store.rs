@@ -80,16 +80,11 @@ impl Store for S3Store {
 
     async fn put(&self, key: &str, bytes: &[u8], precondition: Precondition<'_>) -> Result<Option<String>, Fault> {
         let S3Address { bucket, key } = self.locate(key);
+        let content_type = if key.ends_with(".html") { "text/html; charset=utf-8" } else { "application/json" };
         let mut tries = 0;
         loop {
-            let call = self
-                .aws
-                .s3()
-                .put_object()
-                .bucket(&bucket)
-                .key(&key)
-                .content_type(if key.ends_with(".html") { "text/html; charset=utf-8" } else { "application/json" })
-                .body(bytes.to_vec().into());
+            let call = self.aws.s3().put_object().bucket(&bucket).key(&key);
+            let call = call.content_type(content_type).body(bytes.to_vec().into());
             let call = match precondition {
                 Precondition::Absent => call.if_none_match("*"),
                 Precondition::Unchanged(revision) => call.if_match(revision),

@@ -3,8 +3,9 @@
 use aws_sdk_sagemaker::types::{DesiredWeightAndCapacity, Tag};
 use serde_json::Value;
 
+use super::{CONFIGS, ENDPOINTS};
 use crate::adapters::aws::Regional;
-use crate::adapters::aws::permissions::{NAMES_A_TAG, ONLY_SNOOZE, ONLY_STATUS};
+use crate::adapters::aws::permissions::{ONLY_MARKS, ONLY_SNOOZE, ONLY_STATUS};
 use crate::adapters::aws::raw_json::with_body;
 use crate::domain::access::{Access, Grant, Need, Role};
 use crate::domain::catalog;
@@ -17,68 +18,52 @@ use crate::domain::tags::Tags;
 
 pub const GRANTS: &[Grant] = &[
     Grant::new("DeleteEndpoints", Access::Act, &["sagemaker:DeleteEndpoint"])
-        .on(&["arn:{partition}:sagemaker:{region}:{account}:endpoint/*"])
+        .on(&[ENDPOINTS])
         .needed_by(&[Need::Doing(Kind::Endpoint, Action::Delete)]),
     Grant::new("RestoreEndpoints", Access::Act, &["sagemaker:CreateEndpoint"])
-        .on(&[
-            "arn:{partition}:sagemaker:{region}:{account}:endpoint/*",
-            "arn:{partition}:sagemaker:{region}:{account}:endpoint-config/*",
-        ])
+        .on(&[ENDPOINTS, CONFIGS])
         .needed_by(&[Need::Doing(Kind::Endpoint, Action::Delete)]),
     Grant::new("RestoreEndpointTags", Access::Act, &["sagemaker:AddTags"])
-        .on(&["arn:{partition}:sagemaker:{region}:{account}:endpoint/*"])
+        .on(&[ENDPOINTS])
         .only_if(&[("StringEquals", "sagemaker:TaggingAction", &["CreateEndpoint"])])
         .needed_by(&[Need::Doing(Kind::Endpoint, Action::Delete)]),
     Grant::new("ResizeEndpoints", Access::Act, &["sagemaker:UpdateEndpoint"])
-        .on(&[
-            "arn:{partition}:sagemaker:{region}:{account}:endpoint/*",
-            "arn:{partition}:sagemaker:{region}:{account}:endpoint-config/*",
-        ])
+        .on(&[ENDPOINTS, CONFIGS])
         .needed_by(&[Need::Doing(Kind::Endpoint, Action::Downsize)]),
     Grant::new(
         "ShapeEndpoints",
         Access::Act,
         &["sagemaker:CreateEndpointConfig", "sagemaker:UpdateEndpointWeightsAndCapacities"],
     )
-    .on(&[
-        "arn:{partition}:sagemaker:{region}:{account}:endpoint/*",
-        "arn:{partition}:sagemaker:{region}:{account}:endpoint-config/*",
-    ])
+    .on(&[ENDPOINTS, CONFIGS])
     .needed_by(&[Need::Doing(Kind::Endpoint, Action::Delete), Need::Doing(Kind::Endpoint, Action::Downsize)]),
     Grant::new("TagEndpoints", Access::Act, &["sagemaker:AddTags"])
-        .on(&["arn:{partition}:sagemaker:{region}:{account}:endpoint/*"])
-        .only_if(&[("ForAllValues:StringLike", "aws:TagKeys", &["{tag}"]), NAMES_A_TAG])
+        .on(&[ENDPOINTS])
+        .only_if(ONLY_MARKS)
         .needed_by(&[Need::Marking(Kind::Endpoint)]),
     Grant::new("UntagEndpoints", Access::Act, &["sagemaker:DeleteTags"])
-        .on(&["arn:{partition}:sagemaker:{region}:{account}:endpoint/*"])
-        .only_if(&[ONLY_STATUS, NAMES_A_TAG])
+        .on(&[ENDPOINTS])
+        .only_if(ONLY_STATUS)
         .needed_by(&[Need::Marking(Kind::Endpoint)]),
     Grant::new("SnoozeEndpoints", Access::Operate, &["sagemaker:AddTags"])
-        .on(&["arn:{partition}:sagemaker:{region}:{account}:endpoint/*"])
-        .only_if(&[ONLY_SNOOZE, NAMES_A_TAG])
+        .on(&[ENDPOINTS])
+        .only_if(ONLY_SNOOZE)
         .needed_by(&[Need::Rule(Kind::Endpoint)]),
     Grant::new("SnoozeEndpoint", Access::Read, &["sagemaker:AddTags"])
-        .on(&["arn:{partition}:sagemaker:{region}:{account}:endpoint/*"])
-        .only_if(&[ONLY_SNOOZE, NAMES_A_TAG])
+        .on(&[ENDPOINTS])
+        .only_if(ONLY_SNOOZE)
         .held_by(&[Role::Buttons]),
 ];
 
 impl Regional {
     pub async fn delete_endpoint(&self, name: &str) -> Result<(), Fault> {
-        self.caller
-            .send("DeleteEndpoint", self.sagemaker().delete_endpoint().endpoint_name(name).send())
-            .await
-            .map(drop)
+        let call = self.sagemaker().delete_endpoint().endpoint_name(name);
+        self.caller.send("DeleteEndpoint", call.send()).await.map(drop)
     }
 
     pub async fn create_endpoint(&self, name: &str, config_name: &str, tags: &Tags) -> Result<(), Fault> {
-        let call = self
-            .sagemaker()
-            .create_endpoint()
-            .endpoint_name(name)
-            .endpoint_config_name(config_name)
-            .set_tags(Some(sdk_tags(tags)));
-        self.caller.send("CreateEndpoint", call.send()).await.map(drop)
+        let call = self.sagemaker().create_endpoint().endpoint_name(name).endpoint_config_name(config_name);
+        self.caller.send("CreateEndpoint", call.set_tags(Some(sdk_tags(tags))).send()).await.map(drop)
     }
 
     pub async fn create_endpoint_config(&self, name: &str, config: &Config) -> Result<(), Fault> {
@@ -98,13 +83,8 @@ impl Regional {
 
     /// Without `retain`, counts and weights would go back to the config's first ones.
     pub async fn update_endpoint(&self, name: &str, config_name: &str) -> Result<(), Fault> {
-        let call = self
-            .sagemaker()
-            .update_endpoint()
-            .endpoint_name(name)
-            .endpoint_config_name(config_name)
-            .retain_all_variant_properties(true);
-        self.caller.send("UpdateEndpoint", call.send()).await.map(drop)
+        let call = self.sagemaker().update_endpoint().endpoint_name(name).endpoint_config_name(config_name);
+        self.caller.send("UpdateEndpoint", call.retain_all_variant_properties(true).send()).await.map(drop)
     }
 
     pub async fn set_capacity(&self, endpoint: &str, changes: &[Capacity]) -> Result<(), Fault> {
@@ -128,9 +108,8 @@ impl Regional {
     }
 
     pub async fn untag_sagemaker(&self, arn: &str, key: &str) -> Result<(), Fault> {
-        self.paced("DeleteTags", || self.sagemaker().delete_tags().resource_arn(arn).tag_keys(key).send())
-            .await
-            .map(drop)
+        let call = || self.sagemaker().delete_tags().resource_arn(arn).tag_keys(key).send();
+        self.paced("DeleteTags", call).await.map(drop)
     }
 
     /// Asked for and not built, since an ARN may spell the name in another case.

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::unless_missing;
 use crate::adapters::aws::Regional;
-use crate::adapters::aws::raw_json::{RawReply, with_body};
+use crate::adapters::aws::raw_json::{items, with_body};
 use crate::adapters::aws::sdk::incomplete;
 use crate::domain::access::{Access, Grant, Need};
 use crate::domain::fetched::Fault;
@@ -30,11 +30,9 @@ impl Regional {
             let listing = self.sagemaker().list_monitoring_schedules().set_endpoint_name(endpoint.map(str::to_owned));
             listing.max_results(100).set_next_token(token).send()
         };
-        let take = |page: aws_sdk_sagemaker::operation::list_monitoring_schedules::ListMonitoringSchedulesOutput| {
-            (page.monitoring_schedule_summaries, page.next_token)
-        };
-        let listed = unless_not_offered(self.paced_pages("ListMonitoringSchedules", call, take).await)?;
-        let named = listed.into_iter().filter_map(|schedule| {
+        let listed = self
+            .paced_pages("ListMonitoringSchedules", call, |page| (page.monitoring_schedule_summaries, page.next_token));
+        let named = unless_not_offered(listed.await)?.into_iter().filter_map(|schedule| {
             Some((schedule.monitoring_schedule_name?, schedule.endpoint_name.or(endpoint.map(str::to_owned))?))
         });
         Ok(named.collect())
@@ -73,9 +71,8 @@ impl Regional {
 
     /// The Rust SDK has no calls for routers. SageMaker's calls differ only in a header and a body, so another carries them.
     async fn call_by_name(&self, action: &'static str, request: Value) -> Result<Value, Fault> {
-        let raw = RawReply::default();
-        let call = || {
-            let carrier = self.sagemaker().list_endpoints().customize().interceptor(raw.clone());
+        let call = |raw| {
+            let carrier = self.sagemaker().list_endpoints().customize().interceptor(raw);
             let set_body = with_body(&request);
             let renamed = carrier.mutate_request(move |request| {
                 request.headers_mut().insert("x-amz-target", format!("SageMaker.{action}"));
@@ -83,8 +80,7 @@ impl Regional {
             });
             renamed.send()
         };
-        self.paced(action, call).await?;
-        raw.take(action)
+        self.paced_raw(action, call).await
     }
 }
 
@@ -94,8 +90,4 @@ fn unless_not_offered<T>(result: Result<Vec<T>, Fault>) -> Result<Vec<T>, Fault>
         Err(fault) if fault.code == "UnknownOperationException" => Ok(Vec::new()),
         result => result,
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

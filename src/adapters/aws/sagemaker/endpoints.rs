@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use async_trait::async_trait;
 use aws_sdk_sagemaker::operation::describe_endpoint::DescribeEndpointOutput;
-use aws_sdk_sagemaker::types::ProductionVariantSummary;
+use aws_sdk_sagemaker::types::{InferenceComponentSummary, ProductionVariantSummary};
 use serde_json::Value;
 
-use super::unless_missing;
+use super::{CONFIGS, ENDPOINTS, unless_missing};
 use crate::adapters::aws::Regional;
-use crate::adapters::aws::raw_json::{RawReply, as_request};
-use crate::adapters::aws::sdk::{incomplete, time};
+use crate::adapters::aws::raw_json::as_request;
+use crate::adapters::aws::sdk::{incomplete, time, unsigned};
 use crate::domain::access::{Access, Grant, Need, Role};
 use crate::domain::fetched::Fault;
 use crate::domain::kind::Kind;
@@ -27,24 +27,17 @@ pub const GRANTS: &[Grant] = &[
         Access::Read,
         &["sagemaker:DescribeEndpoint", "sagemaker:DescribeEndpointConfig", "sagemaker:DescribeModel"],
     )
-    .on(&[
-        "arn:{partition}:sagemaker:{region}:{account}:endpoint/*",
-        "arn:{partition}:sagemaker:{region}:{account}:endpoint-config/*",
-        "arn:{partition}:sagemaker:{region}:{account}:model/*",
-    ])
+    .on(&[ENDPOINTS, CONFIGS, "arn:{partition}:sagemaker:{region}:{account}:model/*"])
     .needed_by(&[Need::Rule(Kind::Endpoint), Need::Rule(Kind::Checkpoint)]),
     Grant::new("ReadEndpointTags", Access::Read, &["sagemaker:ListTags"])
-        .on(&["arn:{partition}:sagemaker:{region}:{account}:endpoint/*"])
+        .on(&[ENDPOINTS])
         .needed_by(&[Need::Rule(Kind::Endpoint)]),
     Grant::new(
         "FindPressedEndpoint",
         Access::Read,
         &["sagemaker:DescribeEndpoint", "sagemaker:DescribeEndpointConfig", "sagemaker:ListTags"],
     )
-    .on(&[
-        "arn:{partition}:sagemaker:{region}:{account}:endpoint/*",
-        "arn:{partition}:sagemaker:{region}:{account}:endpoint-config/*",
-    ])
+    .on(&[ENDPOINTS, CONFIGS])
     .held_by(&[Role::Buttons]),
 ];
 
@@ -66,22 +59,10 @@ impl Endpoints for Regional {
     }
 
     async fn endpoint_config(&self, name: &str) -> Result<Option<Config>, Fault> {
-        const ACTION: &str = "DescribeEndpointConfig";
-        let raw = RawReply::default();
-        let call = || {
-            self.sagemaker()
-                .describe_endpoint_config()
-                .endpoint_config_name(name)
-                .customize()
-                .interceptor(raw.clone())
-                .send()
-        };
-        let found = unless_missing(self.paced(ACTION, call).await)?;
-        found
-            .map(|_| {
-                Ok(Config(as_request(&raw.take(ACTION)?, &["EndpointConfigName", "EndpointConfigArn", "CreationTime"])))
-            })
-            .transpose()
+        let call = self.sagemaker().describe_endpoint_config().endpoint_config_name(name);
+        let found = self.paced_raw("DescribeEndpointConfig", |raw| call.clone().customize().interceptor(raw).send());
+        let read_only = ["EndpointConfigName", "EndpointConfigArn", "CreationTime"];
+        Ok(unless_missing(found.await)?.map(|reply| Config(as_request(&reply, &read_only))))
     }
 
     async fn sagemaker_tags(&self, arn: &str) -> Result<Tags, Fault> {
@@ -91,17 +72,7 @@ impl Endpoints for Regional {
     }
 
     async fn components(&self, endpoint: &str) -> Result<Vec<String>, Fault> {
-        let call = |token| {
-            self.sagemaker()
-                .list_inference_components()
-                .endpoint_name_equals(endpoint)
-                .max_results(100)
-                .set_next_token(token)
-                .send()
-        };
-        let listed = self
-            .paced_pages("ListInferenceComponents", call, |page| (page.inference_components, page.next_token))
-            .await?;
+        let listed = self.list_components(Some(endpoint)).await?;
         Ok(listed.into_iter().filter_map(|component| component.inference_component_name).collect())
     }
 
@@ -114,10 +85,8 @@ impl Endpoints for Regional {
     }
 
     async fn model_exists(&self, name: &str) -> Result<bool, Fault> {
-        Ok(unless_missing(
-            self.paced("DescribeModel", || self.sagemaker().describe_model().model_name(name).send()).await,
-        )?
-        .is_some())
+        let call = || self.sagemaker().describe_model().model_name(name).send();
+        Ok(unless_missing(self.paced("DescribeModel", call).await)?.is_some())
     }
 
     async fn scaling(&self, ids: &[String]) -> Result<Scaling, Fault> {
@@ -135,9 +104,15 @@ impl Endpoints for Regional {
 
 impl Regional {
     pub async fn describe_endpoint(&self, name: &str) -> Result<Option<DescribeEndpointOutput>, Fault> {
-        unless_missing(
-            self.paced("DescribeEndpoint", || self.sagemaker().describe_endpoint().endpoint_name(name).send()).await,
-        )
+        let call = || self.sagemaker().describe_endpoint().endpoint_name(name).send();
+        unless_missing(self.paced("DescribeEndpoint", call).await)
+    }
+
+    /// Of one endpoint, or of all.
+    pub async fn list_components(&self, endpoint: Option<&str>) -> Result<Vec<InferenceComponentSummary>, Fault> {
+        let call = self.sagemaker().list_inference_components().set_endpoint_name_equals(endpoint.map(str::to_owned));
+        let call = |token| call.clone().max_results(100).set_next_token(token).send();
+        self.paced_pages("ListInferenceComponents", call, |page| (page.inference_components, page.next_token)).await
     }
 }
 
@@ -163,7 +138,6 @@ fn detail(live: &DescribeEndpointOutput, config: Option<Config>) -> Option<Detai
 
 /// Types are only in the config, and live counts only in the endpoint, which lists no variants while it is created.
 fn variant(name: &str, planned: &Value, live: Option<&ProductionVariantSummary>) -> Variant {
-    let unsigned = |count: Option<i32>| count.and_then(|count| u32::try_from(count).ok());
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let count = unsigned(live.and_then(ProductionVariantSummary::current_instance_count)).unwrap_or(0);
     let planned_pools = planned["InstancePools"].as_array().map(Vec::as_slice).unwrap_or_default();
@@ -173,17 +147,11 @@ fn variant(name: &str, planned: &Value, live: Option<&ProductionVariantSummary>)
         .filter_map(|pool| Some((pool.instance_type()?.as_str().to_owned(), unsigned(pool.current_instance_count())?)))
         .collect();
     if fleet.is_empty() && !planned["ServerlessConfig"].is_object() {
-        fleet.extend(
-            text(&planned["InstanceType"])
-                .or_else(|| text(&planned_pools.first()?["InstanceType"]))
-                .map(|name| (name, count)),
-        );
+        let planned_type = text(&planned["InstanceType"]).or_else(|| text(&planned_pools.first()?["InstanceType"]));
+        fleet.extend(planned_type.map(|name| (name, count)));
     }
-    let models = [&planned["ModelName"]]
-        .into_iter()
-        .chain(planned_pools.iter().map(|pool| &pool["ModelNameOverride"]))
-        .filter_map(text)
-        .collect();
+    let overrides = planned_pools.iter().map(|pool| &pool["ModelNameOverride"]);
+    let models = [&planned["ModelName"]].into_iter().chain(overrides).filter_map(text).collect();
     // By way of text, so that 0.7 stays 0.7 and does not become 0.699999988.
     let weight =
         live.and_then(ProductionVariantSummary::current_weight).and_then(|weight| weight.to_string().parse().ok());

@@ -1,11 +1,13 @@
 //! Reading, stopping and starting notebook instances.
 
 use async_trait::async_trait;
-use aws_sdk_sagemaker::types::NotebookInstanceStatus;
+use aws_sdk_sagemaker::types::{NotebookInstanceStatus, NotebookInstanceSummary};
 
 use super::unless_missing;
 use crate::adapters::aws::Regional;
-use crate::adapters::aws::permissions::{NAMES_A_TAG, ONLY_SNOOZE, ONLY_STATUS, OPTS_OUT, WAS_STOPPED};
+use crate::adapters::aws::permissions::{
+    ONLY_MARKS, ONLY_SNOOZE, ONLY_SNOOZE_OR_TIMER, ONLY_STATUS, OPTS_OUT, WAS_STOPPED,
+};
 use crate::adapters::aws::sdk::{incomplete, time};
 use crate::adapters::cloudwatch_gpus::names::notebook_metrics;
 use crate::domain::access::{Access, Grant, Need, Role};
@@ -15,7 +17,6 @@ use crate::domain::kinds::instance::data::Metric;
 use crate::domain::kinds::notebook::data::{Notebook, Status};
 use crate::domain::kinds::notebook::operation::Call;
 use crate::domain::policy::Action;
-use crate::domain::tags::{SNOOZE_UNTIL, STOP_AT};
 use crate::engine::observe::notebook::Notebooks;
 
 const NOTEBOOKS: &[&str] = &["arn:{partition}:sagemaker:{region}:{account}:notebook-instance/*"];
@@ -35,21 +36,18 @@ pub const GRANTS: &[Grant] = &[
     .needed_by(&[Need::Doing(Kind::Notebook, Action::Stop)]),
     Grant::new("TagNotebooks", Access::Act, TAG)
         .on(NOTEBOOKS)
-        .only_if(&[("ForAllValues:StringLike", "aws:TagKeys", &["{tag}"]), NAMES_A_TAG])
+        .only_if(ONLY_MARKS)
         .needed_by(&[Need::Marking(Kind::Notebook)]),
     Grant::new("UntagNotebooks", Access::Act, &["sagemaker:DeleteTags"])
         .on(NOTEBOOKS)
-        .only_if(&[ONLY_STATUS, NAMES_A_TAG])
+        .only_if(ONLY_STATUS)
         .needed_by(&[Need::Marking(Kind::Notebook)]),
     Grant::new("SnoozeAndTimeNotebooks", Access::Operate, TAG)
         .on(NOTEBOOKS)
-        .only_if(&[("ForAllValues:StringEquals", "aws:TagKeys", &[SNOOZE_UNTIL, STOP_AT]), NAMES_A_TAG])
+        .only_if(ONLY_SNOOZE_OR_TIMER)
         .needed_by(ANY_RULE),
     Grant::new("FindPressedNotebook", Access::Read, READ).on(NOTEBOOKS).held_by(&[Role::Buttons]),
-    Grant::new("SnoozeNotebook", Access::Read, TAG)
-        .on(NOTEBOOKS)
-        .only_if(&[ONLY_SNOOZE, NAMES_A_TAG])
-        .held_by(&[Role::Buttons]),
+    Grant::new("SnoozeNotebook", Access::Read, TAG).on(NOTEBOOKS).only_if(ONLY_SNOOZE).held_by(&[Role::Buttons]),
     Grant::new("OptNotebookOut", Access::Read, TAG).on(NOTEBOOKS).only_if(OPTS_OUT).held_by(&[Role::Buttons]),
     Grant::new("StartStoppedNotebook", Access::Read, &["sagemaker:StartNotebookInstance"])
         .on(NOTEBOOKS)
@@ -75,11 +73,10 @@ macro_rules! notebook {
 #[async_trait(?Send)]
 impl Notebooks for Regional {
     async fn notebooks(&self) -> Result<Vec<Notebook>, Fault> {
-        const ACTION: &str = "ListNotebookInstances";
-        let call = |token| self.sagemaker().list_notebook_instances().max_results(100).set_next_token(token).send();
-        let listed = self.paced_pages(ACTION, call, |page| (page.notebook_instances, page.next_token)).await?;
+        let listed = self.list_notebooks(None).await?;
         let all = listed.iter().map(|raw| notebook!(raw).map(|notebook| self.remembered(notebook)));
-        all.collect::<Option<_>>().ok_or_else(|| incomplete(ACTION, "a notebook's name, type, status or times"))
+        all.collect::<Option<_>>()
+            .ok_or_else(|| incomplete("ListNotebookInstances", "a notebook's name, type, status or times"))
     }
 
     async fn notebook(&self, name: &str) -> Result<Option<Notebook>, Fault> {
@@ -97,6 +94,16 @@ impl Notebooks for Regional {
 }
 
 impl Regional {
+    /// Those with this status, or all.
+    pub async fn list_notebooks(
+        &self,
+        status: Option<NotebookInstanceStatus>,
+    ) -> Result<Vec<NotebookInstanceSummary>, Fault> {
+        let call = self.sagemaker().list_notebook_instances().set_status_equals(status);
+        let call = |token| call.clone().max_results(100).set_next_token(token).send();
+        self.paced_pages("ListNotebookInstances", call, |page| (page.notebook_instances, page.next_token)).await
+    }
+
     pub async fn change_notebook(&self, call: &Call) -> Result<(), Fault> {
         match call {
             Call::Stop { name } => {
@@ -115,10 +122,8 @@ impl Regional {
         if let Some(arn) = self.shared.notebook_arns.borrow().get(name) {
             return Ok(arn.clone());
         }
-        let found = self.notebook(name).await?;
-        found
-            .map(|notebook| notebook.arn)
-            .ok_or_else(|| Fault::refused(format!("the notebook {name} no longer exists")))
+        let arn = self.notebook(name).await?.map(|notebook| notebook.arn);
+        arn.ok_or_else(|| Fault::refused(format!("the notebook {name} no longer exists")))
     }
 
     fn remembered(&self, notebook: Notebook) -> Notebook {

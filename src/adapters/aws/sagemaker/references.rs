@@ -6,10 +6,10 @@ use aws_sdk_sagemaker::types::TrainingJobStatus::{Completed, Failed, Stopped};
 use aws_smithy_types::DateTime;
 use serde_json::Value;
 
-use super::unless_missing;
+use super::{COMPONENTS, TRAINING_JOBS, unless_missing};
 use crate::adapters::aws::Regional;
-use crate::adapters::aws::raw_json::RawReply;
-use crate::adapters::aws::sdk::{date_time, time};
+use crate::adapters::aws::raw_json::items;
+use crate::adapters::aws::sdk::time;
 use crate::domain::access::{Access, Grant, Need};
 use crate::domain::fetched::Fault;
 use crate::domain::kind::Kind;
@@ -26,29 +26,20 @@ pub const GRANTS: &[Grant] = &[
         Access::Read,
         &["sagemaker:DescribeInferenceComponent", "sagemaker:DescribeModelPackage", "sagemaker:DescribeTrainingJob"],
     )
-    .on(&[
-        "arn:{partition}:sagemaker:{region}:{account}:inference-component/*",
-        "arn:{partition}:sagemaker:{region}:{account}:training-job/*",
-        "arn:{partition}:sagemaker:{region}:*:model-package/*",
-    ])
+    .on(&[COMPONENTS, TRAINING_JOBS, "arn:{partition}:sagemaker:{region}:*:model-package/*"])
     .needed_by(&[Need::Rule(Kind::Checkpoint)]),
 ];
 
 /// A job can wait 28 days for capacity and then run for 28, and stopping it takes a little longer.
 const OLDEST_UNFINISHED_JOB: Span = Span::days(60);
 
-/// One thing's description as raw JSON; null if it has gone since it was listed.
-macro_rules! described {
-    ($aws:expr, $action:literal, $call:expr) => {{
-        let raw = RawReply::default();
-        let found = unless_missing($aws.paced($action, || $call.customize().interceptor(raw.clone()).send()).await)?;
-        found.map(|_| raw.take($action)).transpose()?.unwrap_or_default()
-    }};
-}
-
+#[derive(strum::Display)]
 enum Holder {
+    #[strum(to_string = "model")]
     Model,
+    #[strum(to_string = "inference component")]
     Component,
+    #[strum(to_string = "training job")]
     TrainingJob,
 }
 
@@ -74,17 +65,8 @@ impl Regional {
         let mut references = References::new();
         for (holder, name, at) in holders {
             let Some(name) = name else { continue };
-            let word = match holder {
-                Holder::Model => "model",
-                Holder::Component => "inference component",
-                Holder::TrainingJob => "training job",
-            };
-            let label = format!(
-                "{word} {name} ({}, {})",
-                self.region(),
-                at.as_ref().map(|at| time(at).to_string()).unwrap_or_default()
-            );
-            let label = label.into();
+            let at = at.as_ref().map(|at| time(at).to_string()).unwrap_or_default();
+            let label = format!("{holder} {name} ({}, {at})", self.region()).into();
             let addresses = match known.get(&label) {
                 Some(addresses) => addresses.clone(),
                 None => self.addresses_of(&holder, &name).await?,
@@ -95,31 +77,19 @@ impl Regional {
     }
 
     async fn jobs_and_components(&self, now: Time) -> Result<Vec<Listed>, Fault> {
-        let (sagemaker, mut holders) = (self.sagemaker(), Vec::new());
         // SageMaker applies a status filter only after it has cut each page, so it is the time that keeps this short.
-        let list = |token| {
-            let recent = sagemaker.list_training_jobs().creation_time_after(date_time(now - OLDEST_UNFINISHED_JOB));
-            recent.max_results(100).set_next_token(token).send()
-        };
-        let mut jobs =
-            self.paced_pages("ListTrainingJobs", list, |page| (page.training_job_summaries, page.next_token)).await?;
+        let mut jobs = self.list_training_jobs(now - OLDEST_UNFINISHED_JOB).await?;
         jobs.retain(|job| !matches!(job.training_job_status, Some(Completed | Failed | Stopped)));
-        holders.extend(jobs.into_iter().map(|job| (Holder::TrainingJob, job.training_job_name, job.creation_time)));
-        let list = |token| sagemaker.list_inference_components().max_results(100).set_next_token(token).send();
-        match self
-            .paced_pages("ListInferenceComponents", list, |page| (page.inference_components, page.next_token))
-            .await
-        {
-            Ok(components) => holders.extend(
-                components
-                    .into_iter()
-                    .map(|part| (Holder::Component, part.inference_component_name, part.last_modified_time)),
-            ),
+        let components = match self.list_components(None).await {
+            Ok(components) => components,
             // Not every region has them. Where no endpoint could host one, nothing is missed.
             Err(fault) if self.could_host_components().await? => return Err(fault),
-            Err(_) => {}
-        }
-        Ok(holders)
+            Err(_) => Vec::new(),
+        };
+        let jobs = jobs.into_iter().map(|job| (Holder::TrainingJob, job.training_job_name, job.creation_time));
+        let components =
+            components.into_iter().map(|it| (Holder::Component, it.inference_component_name, it.last_modified_time));
+        Ok(jobs.chain(components).collect())
     }
 
     async fn could_host_components(&self) -> Result<bool, Fault> {
@@ -132,41 +102,41 @@ impl Regional {
         Ok(false)
     }
 
+    /// Empty for one that has gone since it was listed.
     async fn addresses_of(&self, holder: &Holder, name: &str) -> Result<Vec<S3Address>, Fault> {
         let sagemaker = self.sagemaker();
-        let mut descriptions = match holder {
-            Holder::Model => vec![described!(self, "DescribeModel", sagemaker.describe_model().model_name(name))],
-            Holder::Component => vec![described!(
-                self,
-                "DescribeInferenceComponent",
-                sagemaker.describe_inference_component().inference_component_name(name)
-            )],
+        let described = match holder {
+            Holder::Model => {
+                let call = sagemaker.describe_model().model_name(name);
+                self.paced_raw("DescribeModel", |raw| call.clone().customize().interceptor(raw).send()).await
+            }
+            Holder::Component => {
+                let call = sagemaker.describe_inference_component().inference_component_name(name);
+                self.paced_raw("DescribeInferenceComponent", |raw| call.clone().customize().interceptor(raw).send())
+                    .await
+            }
             Holder::TrainingJob => {
-                // Its output path is often a whole bucket, and is only written to.
-                let job =
-                    described!(self, "DescribeTrainingJob", sagemaker.describe_training_job().training_job_name(name));
-                ["CheckpointConfig", "InputDataConfig", "HyperParameters", "Environment"]
-                    .map(|field| job[field].clone())
-                    .to_vec()
+                let call = sagemaker.describe_training_job().training_job_name(name);
+                self.paced_raw("DescribeTrainingJob", |raw| call.clone().customize().interceptor(raw).send()).await
             }
         };
-        let containers = descriptions
-            .iter()
-            .flat_map(|model| model["Containers"].as_array().into_iter().flatten().chain([&model["PrimaryContainer"]]));
-        let packages: Vec<String> =
-            containers.filter_map(|container| container["ModelPackageName"].as_str().map(str::to_owned)).collect();
-        for package in &packages {
-            let package = described!(
-                self,
-                "DescribeModelPackage",
-                sagemaker.describe_model_package().model_package_name(package)
-            );
-            descriptions.extend(
-                ["InferenceSpecification", "AdditionalInferenceSpecifications", "SourceAlgorithmSpecification"]
-                    .map(|field| package[field].clone()),
-            );
+        let Some(described) = unless_missing(described)? else { return Ok(Vec::new()) };
+        if let Holder::TrainingJob = holder {
+            // Its output path is often a whole bucket, and is only written to.
+            let inputs = ["CheckpointConfig", "InputDataConfig", "HyperParameters", "Environment"];
+            return Ok(inputs.iter().flat_map(|field| addresses(&described[field])).collect());
         }
-        Ok(descriptions.iter().flat_map(addresses).collect())
+        let mut all = addresses(&described);
+        let containers = items(&described["Containers"]).chain([&described["PrimaryContainer"]]);
+        for package in containers.filter_map(|container| container["ModelPackageName"].as_str()) {
+            let call = sagemaker.describe_model_package().model_package_name(package);
+            let package =
+                self.paced_raw("DescribeModelPackage", |raw| call.clone().customize().interceptor(raw).send());
+            let package = unless_missing(package.await)?.unwrap_or_default();
+            let parts = ["InferenceSpecification", "AdditionalInferenceSpecifications", "SourceAlgorithmSpecification"];
+            all.extend(parts.iter().flat_map(|field| addresses(&package[field])));
+        }
+        Ok(all)
     }
 }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::zero::SCALING_TO_ZERO;
 use crate::adapters::aws::Regional;
-use crate::adapters::aws::raw_json::{RawReply, as_request, with_body};
+use crate::adapters::aws::raw_json::{RawReply, as_request, items, with_body};
 use crate::adapters::aws::sdk::incomplete;
 use crate::domain::access::{Access, Grant, Need};
 use crate::domain::fetched::Fault;
@@ -56,13 +56,14 @@ pub const GRANTS: &[Grant] = &[
 /// Each page's `field`, as raw JSON.
 macro_rules! raw_listing {
     ($aws:expr, $action:literal, $field:literal, $call:expr) => {{
-        let (raw, mut items, mut paging) = (RawReply::default(), Vec::<Value>::new(), Paging::default());
+        let (raw, mut all, mut paging) = (RawReply::default(), Vec::<Value>::new(), Paging::default());
         loop {
-            let call = $call.service_namespace(ServiceNamespace::Sagemaker).set_next_token(paging.token.clone());
+            let call =
+                $call.clone().service_namespace(ServiceNamespace::Sagemaker).set_next_token(paging.token.clone());
             let page = $aws.caller.send($action, call.customize().interceptor(raw.clone()).send()).await?;
-            items.extend(raw.take($action)?[$field].as_array().into_iter().flatten().cloned());
+            all.extend(items(&raw.take($action)?[$field]).cloned());
             if !paging.follow($action, page.next_token)? {
-                break items;
+                break all;
             }
         }
     }};
@@ -73,38 +74,23 @@ impl Regional {
         let client = self.auto_scaling();
         let (mut scaling, mut targets) = (Scaling::default(), Vec::new());
         for some in ids.chunks(IDS_A_CALL) {
-            targets.extend(raw_listing!(
-                self,
-                "DescribeScalableTargets",
-                "ScalableTargets",
-                client.describe_scalable_targets().set_resource_ids(Some(some.to_vec()))
-            ));
+            let call = client.describe_scalable_targets().set_resource_ids(Some(some.to_vec()));
+            targets.extend(raw_listing!(self, "DescribeScalableTargets", "ScalableTargets", call));
         }
         for id in ids {
             let requests = |replies: &[Value], read_only: &[&str]| -> Vec<ScalingRequest> {
-                replies
-                    .iter()
-                    .filter(|reply| reply["ResourceId"] == **id)
-                    .map(|reply| ScalingRequest(as_request(reply, read_only)))
-                    .collect()
+                let own = replies.iter().filter(|reply| reply["ResourceId"] == **id);
+                own.map(|reply| ScalingRequest(as_request(reply, read_only))).collect()
             };
             // SageMaker's targets always use the service-linked role, and naming it would need iam:PassRole.
             let own = requests(&targets, &["CreationTime", "ScalableTargetARN", "PredictedCapacity", "RoleARN"]);
             if own.is_empty() {
                 continue;
             }
-            let policies = raw_listing!(
-                self,
-                "DescribeScalingPolicies",
-                "ScalingPolicies",
-                client.describe_scaling_policies().resource_id(id)
-            );
-            let schedules = raw_listing!(
-                self,
-                "DescribeScheduledActions",
-                "ScheduledActions",
-                client.describe_scheduled_actions().resource_id(id)
-            );
+            let call = client.describe_scaling_policies().resource_id(id);
+            let policies = raw_listing!(self, "DescribeScalingPolicies", "ScalingPolicies", call);
+            let call = client.describe_scheduled_actions().resource_id(id);
+            let schedules = raw_listing!(self, "DescribeScheduledActions", "ScheduledActions", call);
             scaling.targets.extend(own);
             scaling.policies.extend(requests(&policies, &["CreationTime", "PolicyARN", "Alarms"]));
             scaling.schedules.extend(requests(&schedules, &["CreationTime", "ScheduledActionARN"]));

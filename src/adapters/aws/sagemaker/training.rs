@@ -1,11 +1,11 @@
 //! Listing training jobs.
 
 use aws_sdk_sagemaker::operation::describe_training_job::DescribeTrainingJobOutput;
-use aws_sdk_sagemaker::types::ResourceConfig;
+use aws_sdk_sagemaker::types::{ResourceConfig, TrainingJobSummary};
 
-use super::unless_missing;
+use super::{TRAINING_JOBS, unless_missing};
 use crate::adapters::aws::Regional;
-use crate::adapters::aws::sdk::{date_time, time};
+use crate::adapters::aws::sdk::{date_time, time, unsigned};
 use crate::domain::access::{Access, Grant};
 use crate::domain::fetched::Fault;
 use crate::domain::tags::Tags;
@@ -17,7 +17,7 @@ use crate::engine::observe::ports::{Endpoints, Listed};
 pub const GRANTS: &[Grant] = &[
     Grant::new("ListRuns", Access::Operate, &["cloudwatch:GetMetricData", "sagemaker:ListTrainingJobs"]),
     Grant::new("ObserveRuns", Access::Operate, &["sagemaker:DescribeTrainingJob", "sagemaker:ListTags"])
-        .on(&["arn:{partition}:sagemaker:{region}:{account}:training-job/*"]),
+        .on(&[TRAINING_JOBS]),
 ];
 
 /// The longest that SageMaker lets a job run.
@@ -25,13 +25,14 @@ const LONGEST_JOB: Span = Span::days(28);
 const CALLS_AT_ONCE: usize = 4;
 
 impl Regional {
+    pub async fn list_training_jobs(&self, created_after: Time) -> Result<Vec<TrainingJobSummary>, Fault> {
+        let call = self.sagemaker().list_training_jobs().creation_time_after(date_time(created_after));
+        let call = |token| call.clone().max_results(100).set_next_token(token).send();
+        self.paced_pages("ListTrainingJobs", call, |page| (page.training_job_summaries, page.next_token)).await
+    }
+
     pub async fn read_training_jobs(&self, since: Time) -> Result<Listed<TrainingJob>, Fault> {
-        let list = |token| {
-            let call = self.sagemaker().list_training_jobs().creation_time_after(date_time(since - LONGEST_JOB));
-            call.max_results(100).set_next_token(token).send()
-        };
-        let listed =
-            self.paced_pages("ListTrainingJobs", list, |page| (page.training_job_summaries, page.next_token)).await?;
+        let listed = self.list_training_jobs(since - LONGEST_JOB).await?;
         let recent = listed.iter().filter(|job| job.training_end_time().is_none_or(|end| time(end) >= since));
         let names = recent.filter_map(|job| job.training_job_name());
         let jobs = each(names, CALLS_AT_ONCE, |name| self.training_job(name)).await;
@@ -66,9 +67,9 @@ impl Regional {
 }
 
 fn is_prepaid(config: &ResourceConfig) -> bool {
-    let chosen =
+    let mut chosen =
         config.instance_preferences().iter().filter(|it| it.instance_type() == config.selected_instance_type());
-    config.training_plan_arn().is_some() || chosen.into_iter().any(|it| !it.training_plan_arns().is_empty())
+    config.training_plan_arn().is_some() || chosen.any(|it| !it.training_plan_arns().is_empty())
 }
 
 fn fleet(raw: &DescribeTrainingJobOutput) -> Vec<(String, u32)> {
@@ -78,8 +79,6 @@ fn fleet(raw: &DescribeTrainingJobOutput) -> Vec<(String, u32)> {
     let selected_count = config.selected_instance_count().or(config.instance_count());
     let selected = config.selected_instance_type().map(|name| (Some(name), selected_count));
     let all = groups.chain([selected.unwrap_or((config.instance_type(), config.instance_count()))]);
-    all.filter_map(|(name, count)| {
-        Some((name?.as_str().to_owned(), u32::try_from(count?).ok().filter(|count| *count > 0)?))
-    })
-    .collect()
+    all.filter_map(|(name, count)| Some((name?.as_str().to_owned(), unsigned(count).filter(|count| *count > 0)?)))
+        .collect()
 }

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use aws_sdk_applicationautoscaling::operation::describe_scaling_policies::DescribeScalingPoliciesOutput;
 use aws_sdk_applicationautoscaling::types::ServiceNamespace;
 use aws_sdk_cloudwatch::types::{ComparisonOperator, Dimension, Statistic};
 use aws_sdk_sagemaker::types::InferenceComponentStatus;
 
-use super::unless_missing;
+use super::{COMPONENTS, ENDPOINTS, unless_missing};
 use crate::adapters::aws::Regional;
+use crate::adapters::aws::sdk::unsigned;
 use crate::domain::access::{Access, Grant, Need};
 use crate::domain::fetched::Fault;
 use crate::domain::kind::Kind;
@@ -17,7 +17,6 @@ use crate::domain::kinds::endpoint::zero::{WAKE_POLICY, WakeAlarm};
 use crate::domain::policy::Action;
 
 const NAMES_A_CALL: usize = 100;
-const COMPONENTS: &str = "arn:{partition}:sagemaker:{region}:{account}:inference-component/*";
 pub const SCALING_TO_ZERO: Need = Need::Doing(Kind::Endpoint, Action::ScaleToZero);
 
 pub const GRANTS: &[Grant] = &[
@@ -37,7 +36,7 @@ pub const GRANTS: &[Grant] = &[
         .needed_by(&[SCALING_TO_ZERO]),
     // Application Auto Scaling tests whoever registers a target for the call that it will itself make.
     Grant::new("ScaleVariantsImplied", Access::Act, &["sagemaker:UpdateEndpointWeightsAndCapacities"])
-        .on(&["arn:{partition}:sagemaker:{region}:{account}:endpoint/*"])
+        .on(&[ENDPOINTS])
         .needed_by(&[SCALING_TO_ZERO]),
     Grant::new("ScaleCopiesImplied", Access::Act, &["sagemaker:UpdateInferenceComponentRuntimeConfig"])
         .on(&[COMPONENTS])
@@ -55,11 +54,10 @@ impl Regional {
         for name in components {
             let call = || self.sagemaker().describe_inference_component().inference_component_name(name).send();
             let Some(raw) = unless_missing(self.paced("DescribeInferenceComponent", call).await)? else { continue };
-            let count = |count: Option<i32>| count.and_then(|count| u32::try_from(count).ok()).unwrap_or(0);
             let specifications = || raw.specification().into_iter().chain(raw.specifications());
             let copies = Copies {
-                desired: count(raw.runtime_config().and_then(|config| config.desired_copy_count)),
-                current: count(raw.runtime_config().and_then(|config| config.current_copy_count)),
+                desired: unsigned(raw.runtime_config().and_then(|config| config.desired_copy_count)).unwrap_or(0),
+                current: unsigned(raw.runtime_config().and_then(|config| config.current_copy_count)).unwrap_or(0),
                 is_updating: raw.inference_component_status() == Some(&InferenceComponentStatus::Updating),
                 is_adapter: specifications().any(|own| own.base_inference_component_name().is_some()),
                 models: specifications().filter_map(|own| own.model_name.clone()).collect(),
@@ -71,22 +69,20 @@ impl Regional {
 
     /// An alarm can name a policy that has been deleted, and then runs nothing.
     pub async fn read_alarm_actions(&self, names: &[String]) -> Result<BTreeMap<String, Vec<String>>, Fault> {
-        let (mut all, mut policies) = (BTreeMap::<String, Vec<String>>::new(), BTreeSet::new());
+        let mut all = BTreeMap::new();
         for names in names.chunks(NAMES_A_CALL) {
             let pages = all_pages!(self.cloudwatch().describe_alarms().set_alarm_names(Some(names.to_vec())));
-            let take = |page: aws_sdk_cloudwatch::operation::describe_alarms::DescribeAlarmsOutput| {
-                let enabled = page.metric_alarms().iter().filter(|alarm| alarm.actions_enabled() == Some(true));
-                all.extend(
-                    enabled.filter_map(|alarm| Some((alarm.alarm_name.clone()?, alarm.alarm_actions().to_vec()))),
-                );
-            };
-            self.caller.pages("DescribeAlarms", pages, take).await?;
+            let alarms: Vec<_> =
+                self.caller.list("DescribeAlarms", pages, |page| page.metric_alarms.unwrap_or_default()).await?;
+            let enabled = alarms.into_iter().filter(|alarm| alarm.actions_enabled() == Some(true));
+            all.extend(enabled.filter_map(|alarm| Some((alarm.alarm_name?, alarm.alarm_actions.unwrap_or_default()))));
         }
         let call = self.auto_scaling().describe_scaling_policies().service_namespace(ServiceNamespace::Sagemaker);
-        let take = |page: DescribeScalingPoliciesOutput| {
-            policies.extend(page.scaling_policies().iter().map(|policy| policy.policy_arn.clone()));
-        };
-        self.caller.pages("DescribeScalingPolicies", all_pages!(call.policy_names(WAKE_POLICY)), take).await?;
+        let policies =
+            self.caller.list("DescribeScalingPolicies", all_pages!(call.policy_names(WAKE_POLICY)), |page| {
+                page.scaling_policies.into_iter().flatten().map(|policy| policy.policy_arn)
+            });
+        let policies: BTreeSet<_> = policies.await?;
         all.values_mut().for_each(|actions| actions.retain(|arn| policies.contains(arn)));
         Ok(all)
     }

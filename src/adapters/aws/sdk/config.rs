@@ -15,12 +15,12 @@ pub async fn load(call_timeout: Duration, region: Option<&str>) -> SdkConfig {
     let attempt = call_timeout * 4 / 9;
     let timeouts = TimeoutConfig::builder()
         .connect_timeout(attempt.min(Duration::from_secs(5)))
-        .operation_attempt_timeout(attempt);
+        .operation_attempt_timeout(attempt)
+        .build();
     let retries = RetryConfig::standard()
         .with_max_attempts(8)
         .with_initial_backoff(Duration::from_millis(200))
         .with_max_backoff(Duration::from_secs(3));
-    let timeouts = timeouts.build();
     let load = async |region: Option<&str>| {
         let mut loader = aws_config::defaults(BehaviorVersion::latest())
             .timeout_config(timeouts.clone())

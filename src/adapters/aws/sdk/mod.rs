@@ -91,6 +91,18 @@ impl Caller {
         Ok(())
     }
 
+    /// The `items` of every page.
+    pub async fn list<T, E, I, C>(&self, action: &str, pages: Pages<T, E>, items: impl Fn(T) -> I) -> Result<C, Fault>
+    where
+        E: ProvideErrorMetadata + Error + 'static,
+        I: IntoIterator,
+        C: Default + Extend<I::Item>,
+    {
+        let mut all = C::default();
+        self.pages(action, pages, |page| all.extend(items(page))).await?;
+        Ok(all)
+    }
+
     pub async fn bounded<T>(&self, action: &str, call: impl Future<Output = T>) -> Result<T, Fault> {
         let out_of_time = || Fault::new(FaultKind::OutOfTime, "", format!("{action}: the sweep ran out of time"));
         let own_limit = Instant::now() + self.timeout;
@@ -100,11 +112,8 @@ impl Caller {
             Some(until) if until <= Instant::now() => Err(out_of_time()),
             Some(until) => timeout_at(until, call).await.map_err(|_| out_of_time()),
             None => timeout_at(own_limit, call).await.map_err(|_| {
-                Fault::new(
-                    FaultKind::Unanswered,
-                    TIMEOUT,
-                    format!("{action} timed out after {}s", self.timeout.as_secs()),
-                )
+                let seconds = self.timeout.as_secs();
+                Fault::new(FaultKind::Unanswered, TIMEOUT, format!("{action} timed out after {seconds}s"))
             }),
         }
     }
@@ -142,6 +151,11 @@ pub fn time(at: &DateTime) -> Time {
 
 pub fn date_time(at: Time) -> DateTime {
     DateTime::from_secs(at.unix())
+}
+
+/// The SDK's counts are signed.
+pub fn unsigned(count: Option<i32>) -> Option<u32> {
+    u32::try_from(count?).ok()
 }
 
 /// A reply that lacks a field which we cannot do without.
