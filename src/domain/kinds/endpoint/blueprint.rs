@@ -1,4 +1,4 @@
-//! All that makes an endpoint what it is, and the steps that bring a live one into line with that.
+//! The settings from which an endpoint can be made again, and the steps that give a live one its counts and weights.
 
 use serde::{Deserialize, Serialize};
 
@@ -92,11 +92,7 @@ impl Blueprint {
             else {
                 continue;
             };
-            let why = journal
-                .refusal(&step)
-                .map(|fault| fault.message.as_str())
-                .or(live.failure.as_deref())
-                .unwrap_or("no reason given");
+            let why = journal.refusal(&step).map_or(live.failure_reason(), |fault| &fault.message);
             shortfalls.push(format!(
                 "the {} of variant {} did not change ({why})",
                 if change.count.is_some() { "count" } else { "weight" },
@@ -109,7 +105,6 @@ impl Blueprint {
 
 /// A config's name with a hash of `config` on its end, within SageMaker's 63 characters.
 pub fn derived_name(name: &str, config: &Config) -> String {
-    let mark = &digest(config.0.to_string())[..8];
-    let stem: String = name.chars().take(62_usize.saturating_sub(mark.len())).collect();
-    format!("{}-{mark}", stem.trim_end_matches('-'))
+    let stem: String = name.chars().take(54).collect();
+    format!("{}-{}", stem.trim_end_matches('-'), &digest(config.0.to_string())[..8])
 }

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::blueprint::{Blueprint, derived_name};
-use super::data::{Detail, Scaling};
+use super::data::{Detail, Scaling, Variant};
 use super::operation::{Call, Next, Seen, Situation};
 use super::scaling;
 use crate::domain::format::fleet;
@@ -34,7 +34,7 @@ impl Steps for ChangeEndpoint {
     fn next(&self, situation: Situation<'_>) -> Next {
         let Situation { id, journal, seen, now, .. } = situation;
         let has_begun = Self::has_changed_anything(journal);
-        let Some(live) = seen.endpoint.as_ref().filter(|live| live.status != "Deleting") else {
+        let Some(live) = seen.live() else {
             return Next::abandoned("someone has deleted it", has_begun);
         };
         if ["Failed", "OutOfService", "UpdateRollbackFailed"].contains(&live.status.as_str()) {
@@ -43,10 +43,7 @@ impl Steps for ChangeEndpoint {
             } else {
                 ""
             };
-            return Next::failed(
-                format!("it is {} ({}){scaling}", live.status, live.failure.as_deref().unwrap_or("no reason given")),
-                has_begun,
-            );
+            return Next::failed(format!("it is {} ({}){scaling}", live.status, live.failure_reason()), has_begun);
         }
         let is_known_config = [&self.from.config_name, &self.to.config_name].contains(&&live.config_name);
         if !has_begun
@@ -58,9 +55,10 @@ impl Steps for ChangeEndpoint {
             );
         }
         let name = &self.to.config_name;
+        let has_target_config = live.config_name == *name;
         if self.is_undo
             && !has_begun
-            && live.config_name != *name
+            && !has_target_config
             && !journal.has(CONFIG)
             && seen.configs.get(name).is_some_and(|config| *config != self.to.config)
         {
@@ -72,22 +70,21 @@ impl Steps for ChangeEndpoint {
         if !live.is_in_service() {
             return Next::wait(format!("it is {}, and serving throughout", live.status));
         }
-        let has_arrived = live.config_name == self.to.config_name;
-        let step = match has_arrived {
+        let step = match has_target_config {
             true => self.to.set_capacity(id, live, journal, now),
             false if is_known_config && !journal.has(CALLED_OFF) => self.update(live, situation),
             false => None,
         };
         // An undo that finds the old config in place may follow an update that failed with the scaling off.
         let may_lack_scaling = Self::has_removed_scaling(journal)
-            || (self.is_undo && has_arrived && self.from.config_name != self.to.config_name);
+            || (self.is_undo && has_target_config && self.from.config_name != self.to.config_name);
         match step.or_else(|| scaling::restore(&self.to.scaling, situation).filter(|_| may_lack_scaling)) {
             Some(Next::Restore(step, call)) if !self.is_undo && !journal.any_effect() => Next::Destructive(step, call),
             Some(Next::Destructive(step, call) | Next::Continue(step, call)) if self.is_undo => {
                 Next::Restore(step, call)
             }
             Some(next) => next,
-            None => self.ending(live, has_arrived, journal),
+            None => self.ending(live, has_target_config, journal),
         }
     }
 
@@ -132,12 +129,8 @@ impl ChangeEndpoint {
                 variant.fleet = vec![((*instance_type).to_owned(), *count)];
             }
         }
-        if to
-            .variants
-            .iter()
-            .zip(&from.variants)
-            .any(|(new, old)| new.fleet.first().map(|(name, _)| name) != old.fleet.first().map(|(name, _)| name))
-        {
+        let instance_type = |variant: &Variant| variant.fleet.first().map(|(name, _)| name.clone());
+        if to.variants.iter().map(instance_type).ne(from.variants.iter().map(instance_type)) {
             shapes.iter().for_each(|(variant, instance_type, _)| to.config.set_type(variant, instance_type));
             to.config_name = derived_name(&from.config_name, &to.config);
         }
@@ -190,28 +183,23 @@ impl ChangeEndpoint {
                 Call::CreateEndpointConfig { name: self.to.config_name.clone(), config: self.to.config.clone() },
             ));
         }
-        let removals = self
-            .from
-            .scaling
-            .targets
-            .iter()
-            .enumerate()
-            .map(|(number, target)| (removal(number), Call::RemoveScaling { target: target.clone() }));
+        let targets = self.from.scaling.targets.iter().cloned().enumerate();
+        let removals = targets.map(|(number, target)| (removal(number), Call::RemoveScaling { target }));
         let update =
             (UPDATE.to_owned(), Call::UpdateEndpoint { name: id.to_owned(), config_name: self.to.config_name.clone() });
         removals.chain([update]).find(|(step, _)| journal.is_open(step)).map(|(step, call)| gated(step, call))
     }
 
     fn refusal<'a>(&self, journal: &'a Journal) -> Option<&'a str> {
-        let steps =
-            [CONFIG.to_owned(), UPDATE.to_owned()].into_iter().chain((0..self.from.scaling.targets.len()).map(removal));
-        steps.into_iter().find_map(|step| Some(journal.refusal(&step)?.message.as_str()))
+        let removals = (0..self.from.scaling.targets.len()).map(removal);
+        let mut steps = [CONFIG, UPDATE].map(str::to_owned).into_iter().chain(removals);
+        steps.find_map(|step| Some(journal.refusal(&step)?.message.as_str()))
     }
 
-    fn ending(&self, live: &Detail, has_arrived: bool, journal: &Journal) -> Next {
-        let shortfalls = if has_arrived { &self.to } else { &self.from }.shortfalls(live, journal).join("; ");
+    fn ending(&self, live: &Detail, has_target_config: bool, journal: &Journal) -> Next {
+        let shortfalls = if has_target_config { &self.to } else { &self.from }.shortfalls(live, journal).join("; ");
         let changed = Self::has_changed_anything(journal);
-        match (has_arrived, shortfalls.is_empty()) {
+        match (has_target_config, shortfalls.is_empty()) {
             (true, true) => Next::done(format!("it is in service on the config {}", live.config_name), changed),
             (true, false) => Next::failed(format!("it is in service, but {shortfalls}"), changed),
             (false, true) if journal.has(CALLED_OFF) => {

@@ -118,18 +118,21 @@ pub enum EndpointSignal {
 
 impl Endpoint {
     pub fn new(name: String, detail: Fetched<Detail>) -> Self {
-        let (tags, components) = (Fetched::NotFetched, Fetched::NotFetched);
         Self {
             name,
             detail,
-            tags,
-            components,
+            tags: Fetched::NotFetched,
+            components: Fetched::NotFetched,
             copies: Fetched::NotFetched,
             metrics: Vec::new(),
             scaling: Fetched::NotFetched,
             missing_models: Fetched::NotFetched,
             dependants: Fetched::NotFetched,
         }
+    }
+
+    pub fn has_components(&self) -> bool {
+        !self.components.items().is_empty()
     }
 
     /// The series that show its use, by the names that each kind of endpoint publishes under. Nothing is fetched yet.
@@ -167,7 +170,7 @@ impl Endpoint {
         if detail.is_async() {
             want(EndpointSignal::Backlog, TRAFFIC, "ApproximateBacklogSize", &[("EndpointName", &self.name)]);
         }
-        for component in self.components.known().into_iter().flatten() {
+        for component in self.components.items() {
             want(EndpointSignal::Requests, TRAFFIC, "Invocations", &[("InferenceComponentName", component)]);
         }
         wanted
@@ -215,6 +218,14 @@ impl EndpointSignal {
 impl Detail {
     pub fn is_in_service(&self) -> bool {
         self.status == IN_SERVICE
+    }
+
+    pub fn is_being_deleted(&self) -> bool {
+        self.status == "Deleting"
+    }
+
+    pub fn failure_reason(&self) -> &str {
+        self.failure.as_deref().unwrap_or("no reason given")
     }
 
     pub fn is_async(&self) -> bool {

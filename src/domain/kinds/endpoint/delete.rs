@@ -30,7 +30,7 @@ impl Steps for DeleteEndpoint {
         match &seen.endpoint {
             None if ours => Next::done("it is deleted; its config and models remain", true),
             None => Next::abandoned("someone else deleted it first", false),
-            Some(live) if live.status == "Deleting" && ours => Next::wait("it is being deleted"),
+            Some(live) if live.is_being_deleted() && ours => Next::wait("it is being deleted"),
             Some(live) if !live.is_in_service() || live.modified_at != self.modified_at => Next::abandoned(
                 format!("someone has changed it, and it is {}", live.status),
                 journal.accepted_at(DELETE).is_some(),

@@ -3,8 +3,7 @@
 use super::data::{Dependant, Detail, Endpoint};
 use super::zero;
 use crate::domain::fetched::Fetched;
-use crate::domain::finding::AdviceCode;
-use crate::domain::finding::{Advice, Hold, HoldCode};
+use crate::domain::finding::{Advice, AdviceCode, Hold, HoldCode};
 use crate::domain::format::count;
 use crate::domain::kinds::managers::{self, Change};
 
@@ -12,29 +11,23 @@ const BY_HAND: &str = "its owner can change or delete it by hand";
 
 pub fn before_deleting(endpoint: &Endpoint) -> Vec<Hold> {
     let mut holds = Vec::new();
-    let components = endpoint.components.known().map_or(0, Vec::len);
-    if components > 0 {
-        let detail =
-            format!("it hosts {}, which gpusweep could not put back", count(components, "inference component"));
+    if endpoint.has_components() {
+        let components = count(endpoint.components.items().len(), "inference component");
+        let detail = format!("it hosts {components}, which gpusweep could not put back");
         holds.push(Hold::new(
             HoldCode::InferenceComponents,
             detail,
             "let it scale to zero, or have its owner delete them",
         ));
     }
-    holds.extend(of_its_owners(endpoint));
-    match endpoint.scaling.get() {
-        Err(why) => holds.push(Hold::unreadable("its auto scaling", why)),
-        // Target tracking makes its own alarms. Step scaling is driven by the owner's, which name the policy's ARN.
-        Ok(scaling) => holds.extend(
-            scaling.policies.iter().filter(|policy| policy.policy_type() != Some("TargetTrackingScaling")).map(
-                |policy| {
-                    let [kind, name] = [policy.policy_type(), policy.name()].map(|text| text.unwrap_or("unnamed"));
-                    let detail = format!("its {kind} policy {name} would come back without the alarms that drive it");
-                    Hold::new(HoldCode::CannotRebuild, detail, BY_HAND)
-                },
-            ),
-        ),
+    holds.extend(managed_or_prepaid(endpoint));
+    holds.extend(unreadable_scaling(endpoint));
+    // Target tracking makes its own alarms. Step scaling is driven by the owner's, which name the policy's ARN.
+    let policies = endpoint.scaling.known().into_iter().flat_map(|scaling| &scaling.policies);
+    for policy in policies.filter(|policy| policy.policy_type() != Some("TargetTrackingScaling")) {
+        let [kind, name] = [policy.policy_type(), policy.name()].map(|text| text.unwrap_or("unnamed"));
+        let detail = format!("its {kind} policy {name} would come back without the alarms that drive it");
+        holds.push(Hold::new(HoldCode::CannotRebuild, detail, BY_HAND));
     }
     holds.extend(missing_models(endpoint));
     holds
@@ -42,17 +35,19 @@ pub fn before_deleting(endpoint: &Endpoint) -> Vec<Hold> {
 
 pub fn before_scaling_to_zero(endpoint: &Endpoint, detail: &Detail, is_under_way: bool) -> Vec<Hold> {
     let mut holds =
-        [of_its_owners(endpoint), zero::holds(endpoint, detail, is_under_way), missing_models(endpoint)].concat();
-    holds.extend(endpoint.scaling.get().err().map(|why| Hold::unreadable("its auto scaling", why)));
+        [managed_or_prepaid(endpoint), zero::holds(endpoint, detail, is_under_way), missing_models(endpoint)].concat();
+    holds.extend(unreadable_scaling(endpoint));
     // A router counts on it to answer at once. A monitoring schedule needs it only to exist.
-    holds.extend(holds_of(endpoint, |dependant| matches!(dependant, Dependant::InferenceRouter { .. })));
+    holds.extend(dependants(endpoint, |dependant| matches!(dependant, Dependant::InferenceRouter { .. })));
     holds
 }
 
-/// The tools that run it, and capacity that is already paid for.
-fn of_its_owners(endpoint: &Endpoint) -> Vec<Hold> {
-    let mut holds = Vec::new();
-    holds.extend(endpoint.tags.known().into_iter().flat_map(|tags| managers::holds(tags, Change::Endpoint)));
+fn unreadable_scaling(endpoint: &Endpoint) -> Option<Hold> {
+    endpoint.scaling.get().err().map(|why| Hold::unreadable("its auto scaling", why))
+}
+
+fn managed_or_prepaid(endpoint: &Endpoint) -> Vec<Hold> {
+    let mut holds = endpoint.tags.known().map(|tags| managers::holds(tags, Change::Endpoint)).unwrap_or_default();
     if endpoint.detail.known().is_some_and(Detail::is_prepaid) {
         holds.push(Hold::new(
             HoldCode::ReservedCapacity,
@@ -74,12 +69,8 @@ fn missing_models(endpoint: &Endpoint) -> Vec<Hold> {
     }
 }
 
-/// What a deletion would break, and a downsize would not.
-pub fn dependants(endpoint: &Endpoint) -> Vec<Hold> {
-    holds_of(endpoint, |_| true)
-}
-
-fn holds_of(endpoint: &Endpoint, matters: fn(&Dependant) -> bool) -> Vec<Hold> {
+/// A hold for each of its dependants that the action `would_break`.
+pub fn dependants(endpoint: &Endpoint, would_break: fn(&Dependant) -> bool) -> Vec<Hold> {
     let hold = |dependant: &Dependant| match dependant {
         Dependant::MonitoringSchedule { name } => Hold::new(
             HoldCode::Managed,
@@ -93,7 +84,7 @@ fn holds_of(endpoint: &Endpoint, matters: fn(&Dependant) -> bool) -> Vec<Hold> {
         ),
     };
     match &endpoint.dependants {
-        Fetched::Known(all) => all.iter().filter(|it| matters(it)).map(hold).collect(),
+        Fetched::Known(all) => all.iter().filter(|it| would_break(it)).map(hold).collect(),
         Fetched::Failed(why) => vec![Hold::unreadable("its monitoring schedules and routers", why)],
         // Only a capture from a release that did not ask lacks them, and nothing is ever deleted from a capture.
         Fetched::NotFetched => Vec::new(),
@@ -102,7 +93,7 @@ fn holds_of(endpoint: &Endpoint, matters: fn(&Dependant) -> bool) -> Vec<Hold> {
 
 /// What the code that describes an idle endpoint would have to say, for it to cost nothing.
 pub fn change_in_code(endpoint: &Endpoint, detail: &Detail) -> &'static str {
-    if endpoint.components.known().is_some_and(|components| !components.is_empty()) {
+    if endpoint.has_components() {
         "set MinInstanceCount to 0 in its variant's ManagedInstanceScaling, and give each component a scalable target with \
          MinCapacity 0, a tracking policy on its invocations per copy, and a step policy that an alarm on \
          NoCapacityInvocationFailures runs"
@@ -115,7 +106,7 @@ pub fn change_in_code(endpoint: &Endpoint, detail: &Detail) -> &'static str {
 }
 
 pub fn scale_to_zero(endpoint: &Endpoint, detail: &Detail) -> Option<Advice> {
-    let text = if endpoint.components.known().is_some_and(|components| !components.is_empty()) {
+    let text = if endpoint.has_components() {
         "It can scale to zero, once its config has ManagedInstanceScaling with MinInstanceCount=0: `action: scale-to-zero` \
          registers each component with MinCapacity=0, and a step policy on NoCapacityInvocationFailures to wake it."
     } else if detail.is_async() {

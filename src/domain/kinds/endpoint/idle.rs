@@ -1,4 +1,4 @@
-//! The `idle` condition: in service, unchanged, watched throughout, and asked nothing.
+//! The `idle` condition: in service, unchanged, with host metrics throughout the window, and without a request.
 
 use super::data::{Detail, Endpoint, EndpointSignal};
 use super::replay::history;
@@ -10,7 +10,7 @@ use crate::domain::policy::Rule;
 use crate::domain::time::Time;
 
 /// Requests to a component are published under its name alone, which is lost when it is deleted.
-fn hosted_something_now_gone(endpoint: &Endpoint, detail: &Detail, usage: &Usage<'_>) -> bool {
+fn hosted_a_deleted_component(endpoint: &Endpoint, detail: &Detail, usage: &Usage<'_>) -> bool {
     let was_used = |signal| {
         usage
             .running()
@@ -38,7 +38,7 @@ pub fn assess(endpoint: &Endpoint, detail: &Detail, rule: &Rule, now: Time) -> A
         Assessment::clear(format!("up to {} waited in its queue", count(usage.backlog().ceil() as usize, "request")))
     } else if detail.modified_at > usage.window.start {
         Assessment::too_recent("was changed", now - detail.modified_at, rule.window)
-    } else if hosted_something_now_gone(endpoint, detail, &usage) {
+    } else if hosted_a_deleted_component(endpoint, detail, &usage) {
         Assessment::unknown(
             "it has no inference components now, but its GPUs held one in the window, whose requests cannot be counted",
         )

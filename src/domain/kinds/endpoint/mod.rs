@@ -16,7 +16,7 @@ mod saving;
 pub mod scaling;
 #[cfg(test)]
 mod tests;
-pub mod usage;
+mod usage;
 pub mod zero;
 
 use std::mem::take;
@@ -107,10 +107,10 @@ pub fn selects(rule: &Rule, scope: &Scope, endpoint: &Endpoint) -> bool {
 /// One whose types are unknown fits every rule, so that it is reported and not dropped.
 pub fn fits(rule: &Rule, endpoint: &Endpoint) -> bool {
     let Some(detail) = endpoint.detail.known().filter(|detail| detail.config.is_some()) else { return true };
-    let hosting = match detail.is_async() {
-        _ if detail.may_have_components() => Hosting::Components,
-        true => Hosting::Asynchronous,
-        false => Hosting::RealTime,
+    let hosting = match (detail.may_have_components(), detail.is_async()) {
+        (true, _) => Hosting::Components,
+        (false, true) => Hosting::Asynchronous,
+        (false, false) => Hosting::RealTime,
     };
     if !rule.select.hosting.is_empty() && !rule.select.hosting.contains(&hosting) {
         return false;
@@ -125,20 +125,18 @@ pub fn fits(rule: &Rule, endpoint: &Endpoint) -> bool {
 
 fn subject<'a>(facts: Facts<'_>, endpoint: &'a Endpoint) -> Subject<'a> {
     let detail = endpoint.detail.known();
+    let with_config = detail.filter(|detail| detail.config.is_some());
     let shape =
         |detail: &Detail| if detail.fleet().next().is_some() { fleet(detail.fleet()) } else { SERVERLESS.to_owned() };
     Subject {
         target: Target::new(Kind::Endpoint, &endpoint.name),
         name: Some(endpoint.name.clone()),
-        resource_type: detail.filter(|detail| detail.config.is_some()).map(shape),
+        resource_type: with_config.map(shape),
         tags: endpoint.tags.get(),
         since: detail.map(|detail| detail.modified_at),
         readings: Some(endpoint),
-        in_service: detail.is_none_or(|detail| detail.status != "Deleting"),
-        bill: detail
-            .filter(|detail| detail.config.is_some())
-            .map(|detail| bill(facts, endpoint, detail))
-            .unwrap_or_default(),
+        in_service: detail.is_none_or(|detail| !detail.is_being_deleted()),
+        bill: with_config.map(|detail| bill(facts, endpoint, detail)).unwrap_or_default(),
     }
 }
 
@@ -208,7 +206,7 @@ fn assess(facts: Facts<'_>, endpoint: &Endpoint, rule: &Rule) -> Assessment {
             Before::of(endpoint).map(|before| OperationSpec::ScaleToZero(ScaleToZero { modified_at, before }));
     } else {
         assessment.guards = guards::before_deleting(endpoint);
-        assessment.guards.extend(guards::dependants(endpoint));
+        assessment.guards.extend(guards::dependants(endpoint, |_| true));
         assessment.advice.extend(guards::scale_to_zero(endpoint, detail));
         assessment.loses = vec![Loss::Other("every request to it, until it is recreated".to_owned())];
         assessment.spec = Blueprint::of(endpoint)

@@ -45,3 +45,10 @@ pub struct Seen {
     /// Of the alarms that the operation names, what each that is enabled runs.
     pub alarm_actions: BTreeMap<String, Vec<String>>,
 }
+
+impl Seen {
+    /// The endpoint, unless it is gone or is being deleted.
+    pub(super) fn live(&self) -> Option<&Detail> {
+        self.endpoint.as_ref().filter(|live| !live.is_being_deleted())
+    }
+}

@@ -23,7 +23,6 @@ struct Smaller {
     count: u32,
     change: PartChange,
     monthly_saving_usd: f64,
-    is_new_type: bool,
     /// A type that the rule does not name is only reported.
     is_allowed: bool,
 }
@@ -136,7 +135,6 @@ fn smaller(
             count,
             change: PartChange::Type { name: name.clone(), to: to.clone() },
             monthly_saving_usd: saving,
-            is_new_type: true,
             is_allowed: rule.to.is_some(),
         })
     });
@@ -151,7 +149,6 @@ fn smaller(
             count: needed,
             change: PartChange::Count { name: name.clone(), from: count, to: needed },
             monthly_saving_usd: each * f64::from(count - needed),
-            is_new_type: false,
             is_allowed: true,
         },
     );
@@ -164,7 +161,8 @@ fn flag(endpoint: &Endpoint, detail: &Detail, rule: &Rule, mut options: Vec<Smal
     let parts: Vec<_> = options.iter().map(|option| option.change.clone()).collect();
     let change = PartChange::list(&parts);
     let mut guards = guards::before_deleting(endpoint);
-    if !options.iter().any(|option| option.is_new_type) {
+    let retyped = options.iter().find(|option| matches!(option.change, PartChange::Type { .. }));
+    if retyped.is_none() {
         // A change of count builds nothing anew, and leaves scaling alone.
         guards.retain(|guard| guard.code != HoldCode::CannotRebuild);
     }
@@ -173,18 +171,11 @@ fn flag(endpoint: &Endpoint, detail: &Detail, rule: &Rule, mut options: Vec<Smal
     let spec = Blueprint::of(endpoint)
         .filter(|_| is_actionable)
         .map(|from| OperationSpec::ChangeEndpoint(ChangeEndpoint::new(from, &shapes, detail.modified_at)));
+    let saving = round(options.iter().map(|option| option.monthly_saving_usd).sum(), 2);
     Assessment {
         guards,
-        target_type: options
-            .iter()
-            .find(|option| option.is_new_type)
-            .or(options.first())
-            .map(|option| option.instance_type.clone()),
-        monthly_saving_usd: Some(if detail.is_prepaid() {
-            0.0
-        } else {
-            round(options.iter().map(|option| option.monthly_saving_usd).sum(), 2)
-        }),
+        target_type: retyped.or(options.first()).map(|option| option.instance_type.clone()),
+        monthly_saving_usd: Some(if detail.is_prepaid() { 0.0 } else { saving }),
         change: is_actionable.then_some(Downsize::Parts(parts)),
         only_reported: (!is_actionable && rule.action == Action::Downsize)
             .then_some("an endpoint's type changes only to the rule's `to`"),

@@ -41,7 +41,7 @@ impl Steps for RestoreEndpoint {
             }
             "Deleting" => Next::abandoned("someone is deleting it again", true),
             "Failed" => {
-                let why = live.failure.as_deref().unwrap_or("no reason given");
+                let why = live.failure_reason();
                 Next::failed(
                     format!("SageMaker could not create it ({why}); delete the failed endpoint, and run undo again"),
                     true,

@@ -17,7 +17,7 @@ pub fn live(estate: &Estate) -> Box<dyn Live + '_> {
 impl Live for BTreeMap<&String, &Detail> {
     fn standing(&self, saving: &OpenSaving, now: Time) -> Standing {
         match (&saving.state_after, self.get(&saving.target.id)) {
-            (StateAfterAction::EndpointDeleted, Some(live)) if live.status != "Deleting" => {
+            (StateAfterAction::EndpointDeleted, Some(live)) if !live.is_being_deleted() => {
                 Standing::Back(Some(live.modified_at))
             }
             (StateAfterAction::EndpointDeleted, _) => Standing::Stands,
@@ -32,7 +32,7 @@ impl Live for BTreeMap<&String, &Detail> {
     }
 }
 
-/// A request that wakes it takes nothing back. Auto scaling dates each of its moves.
+/// A wake pauses the saving, and does not end it. Each change that auto scaling makes moves `modified_at`.
 fn at_zero(saving: &OpenSaving, live: &Detail, now: Time) -> Standing {
     if live.instance_count() > 0 {
         let may_sleep = !saving.is_being_reversed && now - saving.confirmed_at < LONGEST_PAUSE;

@@ -8,6 +8,9 @@ use crate::domain::progress::Journal;
 use crate::domain::progress::journal::REHEARSAL;
 use crate::domain::time::{DAY, Span, Time};
 
+/// How long scaling that AWS refuses to take back is tried again.
+pub(super) const TIME_TO_MEND_THE_ROLE: Span = Span::days(14);
+
 /// One target, policy or schedule, as the request that makes it.
 #[derive(Clone, Copy)]
 struct Setting<'a> {
@@ -66,11 +69,10 @@ pub fn is_owed(scaling: &Scaling, journal: &Journal) -> bool {
     every_setting(scaling).any(|setting| journal.refusal(&setting.step()).is_some())
 }
 
-/// Scaling that AWS refuses to take back is tried again for two weeks: time for someone to mend the role.
 pub(super) fn patience_for(scaling: &Scaling, next: &Next, journal: &Journal) -> Option<Span> {
     let is_restoring = matches!(next, Next::Restore(_, Call::PutScaling { .. }))
         || (matches!(next, Next::Wait(_)) && is_owed(scaling, journal));
-    is_restoring.then_some(Span::days(14))
+    is_restoring.then_some(TIME_TO_MEND_THE_ROLE)
 }
 
 /// Targets come first, since the others need them.

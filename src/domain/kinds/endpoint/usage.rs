@@ -24,11 +24,7 @@ pub struct Usage<'a> {
 impl<'a> Usage<'a> {
     /// Over a window of `length` that ends at the newest host reading.
     pub fn of(endpoint: &'a Endpoint, detail: &'a Detail, length: Span, now: Time) -> Self {
-        let hosts = endpoint
-            .metrics
-            .iter()
-            .filter(|metric| HOST_SIGNALS.contains(&metric.signal))
-            .filter_map(|metric| metric.values.known());
+        let hosts = HOST_SIGNALS.into_iter().flat_map(|signal| known_series(endpoint, signal));
         let windows =
             hosts.filter(|series| series.current(now).is_some()).map(|series| series.latest_window(length, now));
         Self { endpoint, detail, window: windows.max().unwrap_or(Window::ending(now, length)), now }
@@ -46,10 +42,7 @@ impl<'a> Usage<'a> {
 
     /// The end of the last period with a request, a backlog or work on a GPU, as far back as was read.
     pub fn worked_until(&self, floor: f64) -> Option<Time> {
-        let all = |signal| {
-            let metrics = self.endpoint.metrics.iter().filter(move |metric| metric.signal == signal);
-            metrics.filter_map(|metric| metric.values.known())
-        };
+        let all = |signal| known_series(self.endpoint, signal);
         let end_of_last = |series: &Series, before: Time| {
             let (at, _) = series.since(series.start).rfind(|(at, value)| *at < before && *value > 0.0)?;
             Some((at + series.period).min(before))
@@ -93,13 +86,7 @@ impl<'a> Usage<'a> {
     }
 
     fn readings(&self, signal: EndpointSignal, from: Time) -> impl Iterator<Item = (Time, f64)> {
-        let all = self
-            .endpoint
-            .metrics
-            .iter()
-            .filter(move |metric| metric.signal == signal)
-            .filter_map(|metric| metric.values.known());
-        all.flat_map(move |series| series.since(from)).filter(|(_, value)| *value > 0.0)
+        known_series(self.endpoint, signal).flat_map(move |series| series.since(from)).filter(|(_, value)| *value > 0.0)
     }
 
     /// Why an absence of traffic could be a failure to see it, if it could.
@@ -172,27 +159,27 @@ impl<'a> Usage<'a> {
     }
 
     pub fn evidence(&self) -> Value {
-        let rounded = |value: Option<f64>| value.map(|value| round(value, 2));
-        let variants: Vec<Value> = self
-            .detail
-            .variants
-            .iter()
-            .map(|variant| json!({ "name": variant.name, "instances": variant.count(), "weight": variant.weight }))
-            .collect();
+        let peak = |signal| self.peak_per_gpu(signal).map(|percent| round(percent, 2));
+        let describe =
+            |variant: &Variant| json!({ "name": variant.name, "instances": variant.count(), "weight": variant.weight });
         let is_counted = self.requests() > 0.0 || (self.blind_spot().is_none() && self.coverage_gap().is_none());
         json!({
             "window_start": self.window.start,
             "window_end": self.window.end,
             "modified_at": self.detail.modified_at,
-            "requests": is_counted.then(|| self.requests().round() + 0.0),
+            "requests": is_counted.then(|| round(self.requests(), 0)),
             "last_request_at": self.last_request_at(),
             "peak_backlog": (is_counted && self.detail.is_async()).then(|| self.backlog()),
-            "peak_gpu_percent": rounded(self.peak_per_gpu(EndpointSignal::Gpu)),
-            "peak_gpu_memory_percent": rounded(self.peak_per_gpu(EndpointSignal::GpuMemory)),
-            "variants": variants,
+            "peak_gpu_percent": peak(EndpointSignal::Gpu),
+            "peak_gpu_memory_percent": peak(EndpointSignal::GpuMemory),
+            "variants": Vec::from_iter(self.detail.variants.iter().map(describe)),
             "components": self.endpoint.components.known(),
         })
     }
+}
+
+fn known_series(endpoint: &Endpoint, signal: EndpointSignal) -> impl Iterator<Item = &Series> {
+    endpoint.metrics.iter().filter(move |metric| metric.signal == signal).filter_map(|metric| metric.values.known())
 }
 
 /// A move of GPU memory that shows work, as a percentage of one card's.

@@ -41,7 +41,8 @@ async fn routes(
     request: ObserveRequest<'_>,
     estate: &mut Estate,
 ) -> Result<Vec<(Dependant, String)>, Fault> {
-    // A reread follows a sweep that asked everywhere. Asking a whole organization again would outlast its freshness.
+    // A reread follows a sweep that asked everywhere. Asking a whole organization again would take longer than a
+    // reread stays fresh.
     let is_reread = matches!(request.focus, Focus::Resources { earlier: Some(_), .. });
     let others = request.scope_set.scopes.iter().chain(&request.scope_set.unswept);
     let others = others.filter(|scope| !is_reread || scope.account == request.scope.account);

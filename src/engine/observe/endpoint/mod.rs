@@ -1,8 +1,8 @@
 //! Observes endpoints. SageMaker allows a few calls a second, so each is made only for those that need it:
 //! two to learn an endpoint's types, its tags if a rule could select it, and its scaling and models if it is flagged.
 
-pub mod dependants;
-pub mod operations;
+mod dependants;
+mod operations;
 
 use std::collections::BTreeSet;
 
@@ -30,8 +30,9 @@ use crate::engine::each;
 
 const CALLS_AT_ONCE: usize = 4;
 const MOST_ASKED_BY_NAME: usize = 8;
-/// How far back the last request is looked for.
-const MEMORY: Span = Span::days(60);
+const LAST_REQUEST_LOOKBACK: Span = Span::days(60);
+/// CloudWatch keeps five-minute readings for 63 days.
+const LONGEST_READ_FINELY: Span = Span::days(60);
 /// Endpoints taken all the way through at a time, so that a deadline leaves some judged rather than all half read.
 const BATCH: usize = 100;
 
@@ -111,7 +112,7 @@ impl Observer for KindObserver {
     }
 
     async fn tags(&self, cloud: &dyn Observe, id: &str) -> Result<Option<Tagged>, Fault> {
-        let Some(found) = cloud.endpoint(id).await?.filter(|found| found.status != "Deleting") else { return Ok(None) };
+        let Some(found) = cloud.endpoint(id).await?.filter(|found| !found.is_being_deleted()) else { return Ok(None) };
         Ok(Some(Tagged { is_running: true, stopped: None, tags: cloud.sagemaker_tags(&found.arn).await? }))
     }
 
@@ -127,11 +128,16 @@ impl Observer for KindObserver {
         spec: &mut OperationSpec,
         has_failed: bool,
     ) -> Result<(), Fault> {
-        operations::update_reversal(cloud, name, spec, has_failed).await
+        let OperationSpec::ChangeEndpoint(change) = spec else { return Ok(()) };
+        let Some(live) = cloud.endpoint(name).await? else { return Ok(()) };
+        let scaling = cloud.scaling(&live.scaling_ids(name)).await?;
+        // After a change that failed, scaling may be missing by our own doing, and then the saved settings stand.
+        let scaling = if has_failed && scaling.targets.is_empty() { change.to.scaling.clone() } else { scaling };
+        change.keep_owners_settings(&live, scaling);
+        Ok(())
     }
 
-    async fn look_again(&self, cloud: &dyn Observe, ids: Vec<String>, estate: &mut Estate) -> Result<(), Fault> {
-        let mut names = ids;
+    async fn look_again(&self, cloud: &dyn Observe, mut names: Vec<String>, estate: &mut Estate) -> Result<(), Fault> {
         // Deleted endpoints add up over the years, and one listing shows that they are still gone.
         if names.len() > MOST_ASKED_BY_NAME {
             let live = BTreeSet::from_iter(cloud.endpoint_names().await?);
@@ -146,7 +152,7 @@ impl Observer for KindObserver {
     }
 }
 
-/// Whether it can lose instances, and what to advise, both turn on its auto scaling.
+/// Whether an `oversized` rule selects it. That needs its auto scaling even where nothing is flagged yet.
 fn is_sized(endpoint: &Endpoint) -> bool {
     endpoint.metrics.iter().any(|metric| metric.signal == EndpointSignal::CpuMean)
 }
@@ -169,10 +175,8 @@ async fn describe(
         }
         if let Some(detail) = endpoint.detail.known() {
             endpoint.tags = noted(cloud.sagemaker_tags(&detail.arn).await, &mut faults);
-            endpoint.components = noted(
-                if detail.may_have_components() { cloud.components(name).await } else { Ok(Vec::new()) },
-                &mut faults,
-            );
+            let components = if detail.may_have_components() { cloud.components(name).await } else { Ok(Vec::new()) };
+            endpoint.components = noted(components, &mut faults);
         }
         Some((endpoint, faults))
     };
@@ -207,7 +211,7 @@ async fn read_metrics(
         let warned = request.rules(Kind::Endpoint).map(|rule| request.back_to_warning(&endpoint.name, rule));
         let longest = warned.fold(longest, Span::max);
         // As fine as the shortest window needs, if CloudWatch keeps that for the longest.
-        let period = if longest > MEMORY { HOUR } else { period_for(shortest) };
+        let period = if longest > LONGEST_READ_FINELY { HOUR } else { period_for(shortest) };
         endpoint.metrics = endpoint.wanted_metrics(sizes);
         wanted.extend(queries(&endpoint.name, &mut endpoint.metrics, Lookback::new(longest, period, request.now)));
     }
@@ -243,8 +247,8 @@ async fn look_up(
         ids.extend(components.into_iter().flatten().map(|name| component_id(name)));
         let copies = OptionFuture::from(components.map(|names| cloud.copies(names))).await;
         let of_components = copies.iter().flatten().flat_map(|all| all.values()).flat_map(|copies| &copies.models);
-        let models = Vec::from_iter(detail.variants.iter().flat_map(|variant| &variant.models).chain(of_components));
-        let (scaling, missing) = (cloud.scaling(&ids).await, missing_models(cloud, models.into_iter()).await);
+        let models = detail.variants.iter().flat_map(|variant| &variant.models).chain(of_components);
+        let (scaling, missing) = (cloud.scaling(&ids).await, missing_models(cloud, models).await);
         Some((copies, scaling, missing))
     };
     let replies = each(endpoints.iter(), CALLS_AT_ONCE, ask).await;
@@ -258,13 +262,14 @@ async fn look_up(
         let earlier: Vec<_> =
             traffic.map(|metric| EndpointMetric::unread(metric.id.clone(), EndpointSignal::EarlierRequests)).collect();
         endpoint.metrics.extend(earlier);
-        wanted.extend(queries(&endpoint.name, &mut endpoint.metrics, Lookback::new(MEMORY, HOUR, request.now)));
+        let lookback = Lookback::new(LAST_REQUEST_LOOKBACK, HOUR, request.now);
+        wanted.extend(queries(&endpoint.name, &mut endpoint.metrics, lookback));
     }
     let faults = metrics::read(cloud, wanted, request.now).await;
     metrics::note(estate, faults);
 }
 
-pub async fn missing_models(cloud: &dyn Observe, models: impl Iterator<Item = &String>) -> Result<Vec<String>, Fault> {
+async fn missing_models(cloud: &dyn Observe, models: impl Iterator<Item = &String>) -> Result<Vec<String>, Fault> {
     let mut missing = Vec::new();
     for model in models.collect::<BTreeSet<_>>() {
         if !cloud.model_exists(model).await? {

@@ -46,19 +46,3 @@ pub async fn see(cloud: &dyn Observe, Operation { progress, spec, .. }: &Operati
     }
     Ok(seen)
 }
-
-/// Brings an undo up to date with what the endpoint's owner has changed since the action.
-pub async fn update_reversal(
-    cloud: &dyn Observe,
-    name: &str,
-    spec: &mut OperationSpec,
-    has_failed: bool,
-) -> Result<(), Fault> {
-    let OperationSpec::ChangeEndpoint(change) = spec else { return Ok(()) };
-    let Some(live) = cloud.endpoint(name).await? else { return Ok(()) };
-    let scaling = cloud.scaling(&live.scaling_ids(name)).await?;
-    // After a change that failed, scaling may be missing by our own doing, and then the saved settings stand.
-    let scaling = if has_failed && scaling.targets.is_empty() { change.to.scaling.clone() } else { scaling };
-    change.keep_owners_settings(&live, scaling);
-    Ok(())
-}

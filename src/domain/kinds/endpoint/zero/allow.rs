@@ -1,15 +1,16 @@
-//! The way back comes first: a policy that adds one, and an alarm that one request trips. Only once AWS shows both is
-//! the minimum lowered to zero.
+//! Lowering an endpoint's minimum to zero. First it gets a way back: a policy that adds capacity, and an alarm that runs
+//! that policy at the first request. The minimum is lowered only once AWS shows both.
 
 use serde::{Deserialize, Serialize};
 
-use super::restore::{TIME_TO_MEND_THE_ROLE, restore};
-use super::{Before, RestoreScaling, SCALE_IN_POLICY, Unit, WAKE_POLICY, guards};
+use super::restore::restore;
+use super::{Before, RestoreScaling, SCALE_IN_POLICY, Unit, WAKE_POLICY, guards, put_policy};
 use crate::domain::kinds::OperationSpec;
 use crate::domain::kinds::endpoint::blueprint::ScalingPart;
 use crate::domain::kinds::endpoint::data::{Detail, Scaling};
 use crate::domain::kinds::endpoint::operation::{Call, Next, Seen, Situation};
 use crate::domain::kinds::endpoint::raw::ScalingRequest;
+use crate::domain::kinds::endpoint::scaling::TIME_TO_MEND_THE_ROLE;
 use crate::domain::kinds::operation::{CallOff, Effects, Leaves, Saves, Steps, Urgency};
 use crate::domain::kinds::saving::StateAfterAction;
 use crate::domain::progress::{CALLED_OFF, Journal};
@@ -34,7 +35,7 @@ impl Steps for ScaleToZero {
 
     fn next(&self, situation: Situation<'_>) -> Next {
         let Situation { journal, seen, begun_at, now, .. } = situation;
-        let live = seen.endpoint.as_ref().filter(|live| live.status != "Deleting");
+        let live = seen.live();
         if journal.has(CALLED_OFF) {
             return self.unwind(live, situation);
         }
@@ -111,23 +112,22 @@ impl ScaleToZero {
             },
         };
         Some(match journal.any_effect() {
-            _ if units().any(|unit| unit.is_moving(live, seen)) => Next::Poll("it is being updated".to_owned()),
+            _ if units().any(|unit| unit.is_updating(live, seen)) => Next::Poll("it is being updated".to_owned()),
             true => Next::Continue(step, call),
             false => Next::Destructive(step, call),
         })
     }
 
     fn way_back(&self, unit: &Unit, endpoint: &str, journal: &Journal) -> Vec<(String, Call)> {
-        let target = unit.among(&self.before.scaling.targets).next().is_none().then(|| {
-            let request = ScalingRequest::limits(unit.target(), unit.count, Some(unit.count.max(1)));
-            (target_step(unit), Call::PutScaling { part: ScalingPart::Target, request })
-        });
+        let register = || (format!("register-{}", unit.id), unit.set_limits(unit.count, Some(unit.count.max(1))));
+        let target = unit.target_in(&self.before.scaling).is_none().then(register);
         let policy = (wake_step(unit), put_policy(ScalingRequest::adding_one(unit.target(), WAKE_POLICY)));
         let alarm = unit.alarm(endpoint, journal.made(&wake_step(unit)).unwrap_or_default());
         target.into_iter().chain([policy, (alarm_step(unit), Call::PutAlarm(alarm))]).collect()
     }
 
-    /// Auto scaling scales in only as far as every tracking policy agrees, so those that never reach zero lose their say.
+    /// Auto scaling scales in only as far as every tracking policy agrees, so scale-in is turned off in those whose
+    /// metric never reaches zero.
     fn way_down(&self, unit: &Unit, endpoint: &str) -> Vec<(String, Call)> {
         let tracking = || unit.among(&self.before.scaling.policies).filter(|policy| policy.is_tracking());
         let in_the_way = tracking().filter(|policy| unit.reaches_zero_by(policy) != policy.scales_in());
@@ -138,9 +138,7 @@ impl ScaleToZero {
         let put = |policy: ScalingRequest| {
             (format!("put-policy-{}-of-{}", policy.name().unwrap_or_default(), unit.id), put_policy(policy))
         };
-        let zero =
-            Call::PutScaling { part: ScalingPart::Target, request: ScalingRequest::limits(unit.target(), 0, None) };
-        own.into_iter().chain(changed).map(put).chain([(zero_step(unit), zero)]).collect()
+        own.into_iter().chain(changed).map(put).chain([(zero_step(unit), unit.set_limits(0, None))]).collect()
     }
 
     /// Why it cannot go on, if it cannot.
@@ -151,7 +149,7 @@ impl ScaleToZero {
             .or(journal.has(NO_WAY_BACK).then_some("AWS did not show an enabled alarm that runs the policy to wake it"))
     }
 
-    /// Adds what it has put so lately that a read may not show it, and so would not have it taken back.
+    /// Adds to `read` the changes that are too recent for AWS to show, so that they too are taken back.
     fn with_recent_changes(&self, mut read: Scaling, Situation { id, journal, now, .. }: Situation<'_>) -> Scaling {
         for unit in &self.before.units {
             let changes = self.way_back(unit, id, journal).into_iter().chain(self.way_down(unit, id));
@@ -163,7 +161,7 @@ impl ScaleToZero {
                         read.policies.retain(|own| (own.target(), own.name()) != (request.target(), request.name()));
                         read.policies.push(request);
                     }
-                    Call::PutScaling { request, .. } if unit.among(&read.targets).next().is_none() => {
+                    Call::PutScaling { request, .. } if unit.target_in(&read).is_none() => {
                         read.targets.push(request);
                     }
                     _ => {}
@@ -197,14 +195,6 @@ fn has_way_back(unit: &Unit, Situation { journal, seen, .. }: Situation<'_>) -> 
             unit.among(&live.policies).any(|policy| policy.name() == Some(WAKE_POLICY))
                 && guards::obstacle(unit, live).is_none()
         })
-}
-
-fn put_policy(request: ScalingRequest) -> Call {
-    Call::PutScaling { part: ScalingPart::Policy, request }
-}
-
-fn target_step(unit: &Unit) -> String {
-    format!("register-{}", unit.id)
 }
 
 fn wake_step(unit: &Unit) -> String {

@@ -6,7 +6,7 @@ use crate::domain::kinds::endpoint::data::{Detail, Endpoint, Scaling};
 
 pub fn holds(endpoint: &Endpoint, detail: &Detail, is_under_way: bool) -> Vec<Hold> {
     let lacks = |detail: String, lever: &str| Hold::new(HoldCode::CannotScaleToZero, detail, lever);
-    let has_components = endpoint.components.known().is_some_and(|all| !all.is_empty());
+    let has_components = endpoint.has_components();
     if !has_components && (!detail.is_async() || detail.may_have_components()) {
         return vec![lacks(
             "it is neither asynchronous nor a host of inference components, and only those can scale to zero"
@@ -50,7 +50,7 @@ pub fn holds(endpoint: &Endpoint, detail: &Detail, is_under_way: bool) -> Vec<Ho
 
 /// What in its owner's own scaling would keep it from zero or from coming back, and what to do about that.
 pub(super) fn obstacle(unit: &Unit, scaling: &Scaling) -> Option<(String, &'static str)> {
-    let (id, target) = (&unit.id, unit.among(&scaling.targets).next()?);
+    let (id, target) = (&unit.id, unit.target_in(scaling)?);
     if target.is_suspended() {
         return Some((format!("dynamic scaling is suspended on {id}"), "resume it"));
     }

@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 pub use self::allow::ScaleToZero;
 pub use self::guards::{holds, loss};
 pub use self::restore::RestoreScaling;
+use super::blueprint::ScalingPart;
 use super::data::{Detail, Endpoint, Scaling};
-use super::operation::Seen;
+use super::operation::{Call, Seen};
 use super::raw::{BACKLOG_PER_INSTANCE, INVOCATIONS_PER_COPY, ScalingRequest};
 use crate::domain::series::MetricId;
 
@@ -79,6 +80,10 @@ fn is_ours(policy: &ScalingRequest) -> bool {
     policy.name().is_some_and(|name| [WAKE_POLICY, SCALE_IN_POLICY].contains(&name))
 }
 
+fn put_policy(request: ScalingRequest) -> Call {
+    Call::PutScaling { part: ScalingPart::Policy, request }
+}
+
 impl Unit {
     pub fn alarm_name(&self) -> String {
         format!("{ALARM_PREFIX}{}", self.id)
@@ -96,6 +101,16 @@ impl Unit {
     /// Those of `all` that are about it.
     fn among<'a>(&'a self, all: &'a [ScalingRequest]) -> impl Iterator<Item = &'a ScalingRequest> {
         all.iter().filter(|request| request.target() == self.target())
+    }
+
+    /// Its scalable target, if `scaling` has one.
+    fn target_in<'a>(&'a self, scaling: &'a Scaling) -> Option<&'a ScalingRequest> {
+        self.among(&scaling.targets).next()
+    }
+
+    /// The call that registers its target. Without `max`, the maximum stays as it is.
+    fn set_limits(&self, min: u32, max: Option<u32>) -> Call {
+        Call::PutScaling { part: ScalingPart::Target, request: ScalingRequest::limits(self.target(), min, max) }
     }
 
     fn alarm(&self, endpoint: &str, policy: &str) -> WakeAlarm {
@@ -123,8 +138,8 @@ impl Unit {
         }
     }
 
-    /// SageMaker refuses a change of scaling while it is moving either.
-    fn is_moving(&self, live: &Detail, seen: &Seen) -> bool {
+    /// SageMaker refuses a change of scaling while it updates the endpoint or the component.
+    fn is_updating(&self, live: &Detail, seen: &Seen) -> bool {
         let copies = self.component.as_ref().and_then(|name| seen.copies.get(name));
         live.status.ends_with("Updating") || copies.is_some_and(|copies| copies.is_updating)
     }

@@ -3,17 +3,15 @@
 use serde::{Deserialize, Serialize};
 
 use super::allow::alarm_step;
-use super::{Before, Unit, is_ours};
+use super::{Before, Unit, is_ours, put_policy};
 use crate::domain::kinds::OperationSpec;
-use crate::domain::kinds::endpoint::blueprint::ScalingPart;
 use crate::domain::kinds::endpoint::data::{Detail, Scaling};
 use crate::domain::kinds::endpoint::operation::{Call, Next, Seen, Situation};
 use crate::domain::kinds::endpoint::raw::ScalingRequest;
+use crate::domain::kinds::endpoint::scaling::TIME_TO_MEND_THE_ROLE;
 use crate::domain::kinds::operation::{Effects, Leaves, Steps, Urgency};
 use crate::domain::progress::Journal;
 use crate::domain::time::Span;
-
-pub(super) const TIME_TO_MEND_THE_ROLE: Span = Span::days(14);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RestoreScaling {
@@ -26,8 +24,8 @@ impl Steps for RestoreScaling {
 
     fn next(&self, situation: Situation<'_>) -> Next {
         let Situation { journal, seen, .. } = situation;
-        let live = seen.endpoint.as_ref().filter(|live| live.status != "Deleting");
-        let has_target = |unit: &Unit| seen.scaling.iter().any(|live| unit.among(&live.targets).next().is_some());
+        let live = seen.live();
+        let has_target = |unit: &Unit| seen.scaling.iter().any(|live| unit.target_in(live).is_some());
         let is_unread = |unit: &Unit| !has_target(unit) && seen.alarm_actions.contains_key(&unit.alarm_name());
         if live.is_some()
             && !journal.any_effect()
@@ -73,33 +71,29 @@ pub(super) fn restore(
         None => Next::Restore(step, call),
     };
     if let Some((live, scaling)) = live {
-        let targets = || before.units.iter().filter_map(|unit| Some((unit, unit.among(&scaling.targets).next()?)));
-        let is_moving = before.units.iter().any(|unit| unit.is_moving(live, seen));
-        let when_still = |change| if is_moving { Next::wait("it is being updated") } else { take(change) };
+        let targets = || before.units.iter().filter_map(|unit| Some((unit, unit.target_in(scaling)?)));
+        let is_updating = before.units.iter().any(|unit| unit.is_updating(live, seen));
+        let unless_updating = |change| if is_updating { Next::wait("it is being updated") } else { take(change) };
         // With no target, nothing would bring its instances back.
         let is_stranded = |unit: &&Unit| {
-            may_be_at_zero(unit) && unit.among(&scaling.targets).next().is_none() && !journal.has(&removal_step(unit))
+            may_be_at_zero(unit) && unit.target_in(scaling).is_none() && !journal.has(&removal_step(unit))
         };
         for unit in before.units.iter().filter(is_stranded) {
             if journal.is_settling(&register_step(unit), situation.now) {
                 return Some(Next::Poll("AWS does not yet show its scaling".to_owned()));
             }
             if unit.running(live, seen) < unit.count && journal.accepted_at(&register_step(unit)).is_none() {
-                let request = ScalingRequest::limits(unit.target(), unit.count, Some(unit.count));
-                return Some(when_still((
-                    register_step(unit),
-                    Call::PutScaling { part: ScalingPart::Target, request },
-                )));
+                return Some(unless_updating((register_step(unit), unit.set_limits(unit.count, Some(unit.count)))));
             }
         }
         let mut raises = targets().filter(|(unit, _)| may_be_at_zero(unit)).map(|(unit, it)| raise(unit, it, journal));
         if let Some(change) = raises.find(is_open) {
-            return Some(when_still(change));
+            return Some(unless_updating(change));
         }
         let is_short = |(unit, target): (&Unit, _)| {
             let awaited = wanted(unit, target);
             was_raised(unit, journal)
-                && unit.running(live, seen) < set_since(unit, target).unwrap_or(awaited).min(awaited)
+                && unit.running(live, seen) < owners_new_minimum(unit, target).unwrap_or(awaited).min(awaited)
         };
         let has_moved_on =
             before.units.iter().any(|unit| journal.has(&minimum_step(unit)) || journal.has(&removal_step(unit)));
@@ -109,15 +103,16 @@ pub(super) fn restore(
             };
             // The same minimum, sent again, has auto scaling try again at once.
             let (step, call) = raise(unit, target, journal);
-            let may_try = !is_moving && !journal.is_by(&step, run_id) && target.min() == Some(wanted(unit, target));
+            let may_try = !is_updating && !journal.is_by(&step, run_id) && target.min() == Some(wanted(unit, target));
             return Some(match may_try {
                 true => Next::Restore(step, call),
                 false => Next::wait(format!("its instances are not yet back, and SageMaker last said: {why}")),
             });
         }
-        let mut changes = targets().flat_map(|(unit, target)| owners(before, unit, target, scaling, journal));
+        let mut changes =
+            targets().flat_map(|(unit, target)| back_to_owners_settings(before, unit, target, scaling, journal));
         if let Some(change) = changes.find(is_open) {
-            return Some(when_still(change));
+            return Some(unless_updating(change));
         }
     }
     // One that is disabled is not seen, so an undo deletes each.
@@ -130,32 +125,32 @@ fn wanted(unit: &Unit, target: &ScalingRequest) -> u32 {
     unit.count.min(target.max().unwrap_or(u32::MAX))
 }
 
-/// Once its minimum has been raised: the one that its owner has set in place of that, if they have.
-fn set_since(unit: &Unit, target: &ScalingRequest) -> Option<u32> {
+/// The minimum that its owner has set in place of the raised one, if they have set one.
+fn owners_new_minimum(unit: &Unit, target: &ScalingRequest) -> Option<u32> {
     target.min().filter(|min| ![0, wanted(unit, target)].contains(min))
 }
 
 fn was_raised(unit: &Unit, journal: &Journal) -> bool {
-    journal.has(&format!("raise-minimum-of-{}", unit.id)) || journal.has(&register_step(unit))
+    journal.has(&raise_step(unit)) || journal.has(&register_step(unit))
 }
 
 /// A minimum that its owner has set since is sent as it is, so that no stale read can leave it at zero with no way back.
 fn raise(unit: &Unit, target: &ScalingRequest, journal: &Journal) -> (String, Call) {
     match target.min().filter(|min| *min > 0 && !was_raised(unit, journal)) {
-        Some(own) => (format!("confirm-minimum-of-{}", unit.id), set_minimum(unit, own)),
-        None => (format!("raise-minimum-of-{}", unit.id), set_minimum(unit, wanted(unit, target))),
+        Some(own) => (format!("confirm-minimum-of-{}", unit.id), unit.set_limits(own, None)),
+        None => (raise_step(unit), unit.set_limits(wanted(unit, target), None)),
     }
 }
 
-/// The changes that leave it with only its owner's settings, and with any that they have changed since as they have them.
-fn owners(
+/// The changes that leave it with only its owner's settings. Any that they have changed since stay as they are.
+fn back_to_owners_settings(
     before: &Before,
     unit: &Unit,
     target: &ScalingRequest,
     live: &Scaling,
     journal: &Journal,
 ) -> Vec<(String, Call)> {
-    let old_target = unit.among(&before.scaling.targets).next().filter(|_| !journal.has(&register_step(unit)));
+    let old_target = unit.target_in(&before.scaling).filter(|_| !journal.has(&register_step(unit)));
     let is_untouched = target.max() == Some(unit.count.max(1))
         && (was_raised(unit, journal) || target.min() == Some(unit.count))
         && unit.among(&live.policies).all(is_ours)
@@ -164,8 +159,8 @@ fn owners(
         return vec![(removal_step(unit), Call::RemoveScaling { target: target.clone() })];
     }
     let minimum = old_target.and_then(ScalingRequest::min).filter(|_| was_raised(unit, journal));
-    let minimum = minimum.filter(|_| set_since(unit, target).is_none());
-    let minimum = minimum.map(|min| (minimum_step(unit), set_minimum(unit, min.min(target.max().unwrap_or(min)))));
+    let minimum = minimum.filter(|_| owners_new_minimum(unit, target).is_none());
+    let minimum = minimum.map(|min| (minimum_step(unit), unit.set_limits(min.min(target.max().unwrap_or(min)), None)));
     let policies = unit.among(&live.policies).filter_map(|policy| {
         let step = format!("restore-policy-{}-of-{}", policy.name()?, unit.id);
         if is_ours(policy) {
@@ -173,15 +168,14 @@ fn owners(
         }
         let old = unit.among(&before.scaling.policies).find(|old| old.name() == policy.name())?;
         let was_changed_by_us = old.is_tracking() && unit.reaches_zero_by(old) != old.scales_in();
-        (was_changed_by_us && policy.is_tracking() && policy.scales_in() != old.scales_in()).then(|| {
-            (step, Call::PutScaling { part: ScalingPart::Policy, request: policy.with_scale_in(old.scale_in()) })
-        })
+        (was_changed_by_us && policy.is_tracking() && policy.scales_in() != old.scales_in())
+            .then(|| (step, put_policy(policy.with_scale_in(old.scale_in()))))
     });
     minimum.into_iter().chain(policies).collect()
 }
 
-fn set_minimum(unit: &Unit, min: u32) -> Call {
-    Call::PutScaling { part: ScalingPart::Target, request: ScalingRequest::limits(unit.target(), min, None) }
+fn raise_step(unit: &Unit) -> String {
+    format!("raise-minimum-of-{}", unit.id)
 }
 
 fn register_step(unit: &Unit) -> String {
