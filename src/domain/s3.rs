@@ -19,14 +19,11 @@ impl S3Address {
     }
 
     pub fn parse(text: &str) -> Result<Self, String> {
-        let path = text
-            .trim_start()
-            .split_once("://")
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("s3"))
-            .map(|(_, path)| path);
-        let (bucket, key) = path.map(|path| path.split_once('/').unwrap_or((path, ""))).unwrap_or_default();
-        if !(3..=255).contains(&bucket.len()) || !bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
-        {
+        let (scheme, path) = text.trim_start().split_once("://").unwrap_or_default();
+        let (bucket, key) = path.split_once('/').unwrap_or((path, ""));
+        let is_bucket =
+            (3..=255).contains(&bucket.len()) && bucket.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c));
+        if !scheme.eq_ignore_ascii_case("s3") || !is_bucket {
             return Err(format!("`{text}` is not an S3 address: write it like s3://my-bucket/prefix/"));
         }
         if key.len() > LONGEST_KEY {
@@ -49,12 +46,8 @@ impl S3Address {
     /// Every address in a setting's text: the whole of it, as `s3://` or `https://`, or any word in it.
     pub fn find_in(text: &str) -> Vec<Self> {
         let words = text.split([' ', '"', '\'', ',', '\n']).filter_map(|word| word.get(word.find("s3://")?..));
-        let mut found: Vec<Self> = [text]
-            .into_iter()
-            .chain(words)
-            .filter_map(|text| Self::parse(text).ok())
-            .chain(Self::from_url(text))
-            .collect();
+        let parsed = [text].into_iter().chain(words).filter_map(|text| Self::parse(text).ok());
+        let mut found = Vec::from_iter(parsed.chain(Self::from_url(text)));
         found.dedup();
         found
     }
@@ -62,10 +55,9 @@ impl S3Address {
     fn from_url(text: &str) -> Option<Self> {
         let (host, path) =
             text.strip_prefix("https://")?.split_once('/').filter(|(host, _)| host.contains(".amazonaws."))?;
-        let path = url::form_urlencoded::parse(format!("={}", path.replace('+', "%2B").replace('&', "%26")).as_bytes())
-            .next()?
-            .1
-            .into_owned();
+        // Decodes the path as the value of a form, in which `+` and `&` would otherwise have meanings.
+        let form = format!("={}", path.replace('+', "%2B").replace('&', "%26"));
+        let (_, path) = url::form_urlencoded::parse(form.as_bytes()).next()?;
         match host.rfind(".s3") {
             Some(end) => Self::parse(&format!("s3://{}/{path}", &host[..end])).ok(),
             None => Self::parse(&format!("s3://{path}")).ok().filter(|_| host.starts_with("s3")),

@@ -14,6 +14,7 @@ use crate::domain::kinds::estate::Estate;
 use crate::domain::kinds::instance::data::State;
 use crate::domain::kinds::operation::Operation;
 use crate::domain::kinds::volume::data::{Activity, Snapshot, StoppedHost, Volume};
+use crate::domain::kinds::volume::fits;
 use crate::domain::kinds::volume::operation::Call as VolumeCall;
 use crate::domain::kinds::{Call, OperationSpec, SafetySnapshot, Seen};
 use crate::domain::policy::Identity;
@@ -41,21 +42,16 @@ impl Observer for KindObserver {
         let listed = cloud.volumes(ids.as_deref().map_or(VolumeFilter::All, VolumeFilter::Ids)).await;
         let mut volumes = request.listed(listed, estate);
         if let Fetched::Known(volumes) = &mut volumes {
-            let is_selected = |volume: &Volume| {
-                let mut rules = request.rules(Kind::Volume);
+            let is_selected = |volume: &&mut Volume| {
+                let identity = Identity::by_tags(request.scope, &volume.id, &volume.tags);
                 request.is_capture()
-                    || rules.any(|rule| {
-                        rule.takes(Identity::by_tags(request.scope, &volume.id, &volume.tags))
-                            && rule.select.matches_type(&volume.spec.volume_type)
-                    })
+                    || request.rules(Kind::Volume).any(|rule| rule.takes(identity) && fits(rule, volume))
             };
-            let types = volumes
-                .iter()
-                .filter(|volume| is_selected(volume))
-                .map(|volume| Product::Volume(volume.spec.volume_type.clone()));
+            let selected = Vec::from_iter(volumes.iter_mut().filter(is_selected));
+            let types = selected.iter().map(|volume| Product::Volume(volume.spec.volume_type.clone()));
             request.quote(types).await.add_to(estate);
             let (mut unattached, attached): (Vec<_>, Vec<_>) =
-                volumes.iter_mut().filter(|volume| is_selected(volume)).partition(|volume| volume.is_unattached());
+                selected.into_iter().partition(|volume| volume.is_unattached());
             unattached.sort_by_key(|volume| !request.was_missed(&volume.id));
             for batch in unattached.chunks_mut(BATCH) {
                 read_activity(cloud, request, batch, estate).await;
@@ -101,7 +97,8 @@ async fn read_activity(
     estate: &mut Estate,
 ) {
     let Some(window) = request.rules(Kind::Volume).map(|rule| rule.window).max() else { return };
-    // The same however far back it looks, or the time of a volume's last use would shift and void its warning.
+    // The period must not depend on how far back it reads, or the time of a volume's last use would shift and
+    // void its warning.
     let period = period_for(window);
     // A deletion that is waiting for its snapshot must see any use since that snapshot began.
     let waiting =
@@ -110,7 +107,7 @@ async fn read_activity(
     let warned = |rule| volumes.iter().map(move |volume| request.back_to_warning(&volume.id, rule));
     let window = request.rules(Kind::Volume).flat_map(warned).fold(window, Ord::max);
     let mut unsettled: Vec<&mut Volume> = volumes.iter_mut().map(|volume| &mut **volume).collect();
-    // Most have no datapoint at all, which a reading a day shows as well, and CloudWatch rations datapoints.
+    // CloudWatch limits the rate of datapoints. Most volumes have none, and daily readings are enough to show that.
     if unsettled.len() > MOST_READ_FINELY_AT_ONCE {
         read_with(cloud, Lookback::new(window, DAY, request.now), request.now, &mut unsettled, estate).await;
         unsettled.retain(|volume| volume.activity.known().is_some_and(|activity| activity.last_attached_at.is_some()));
@@ -160,20 +157,18 @@ async fn find_stopped_hosts(cloud: &dyn Observe, attached: Vec<&mut Volume>, est
     }
     let listed = cloud.instances(None).await;
     let Fetched::Known(instances) = estate.note(None, listed) else { return };
-    let stopped = instances.iter().filter(|instance| instance.state == State::Stopped && instance.is_accelerated());
-    let hosts: BTreeMap<&String, _> = stopped.map(|instance| (&instance.id, instance)).collect();
-    let tags: BTreeMap<&String, _> = instances.iter().map(|instance| (&instance.id, &instance.tags)).collect();
+    let hosts = BTreeMap::from_iter(instances.iter().map(|instance| (&instance.id, instance)));
     for volume in attached {
-        volume.host_tags = volume.attached_to.first().and_then(|id| tags.get(id)).copied().cloned();
-        volume.stopped_host = match volume.attached_to.as_slice() {
-            [only] => hosts.get(only).map(|host| StoppedHost {
+        let Some(host) = volume.attached_to.first().and_then(|id| hosts.get(id)) else { continue };
+        volume.host_tags = Some(host.tags.clone());
+        if volume.attached_to.len() == 1 && host.state == State::Stopped && host.is_accelerated() {
+            volume.stopped_host = Some(StoppedHost {
                 id: host.id.clone(),
                 instance_type: host.instance_type.clone(),
                 launched_at: host.launched_at,
                 stopped_at: host.setup.stopped_at,
-            }),
-            _ => None,
-        };
+            });
+        }
     }
 }
 

@@ -1,7 +1,8 @@
-//! Which number in a checkpoint's name counts its training on. A framework or the user says so, or the name's own label.
+//! Which number in a checkpoint's name counts its training's progress, by its framework, the rule or its own label.
 
 use super::layouts::Layout;
 use super::names::{self, Number, STEP_WORDS, form, numbers};
+use crate::domain::policy::Rule;
 use crate::domain::policy::name_pattern::NamePattern;
 
 /// Before a label, these make its number a setting of the training: `max_step_500`, `num_epoch_3`.
@@ -66,6 +67,11 @@ impl Counter {
             _ => return Err("no framework names a checkpoint's folder so, and it may be an experiment's own"),
         };
         own.ok_or(TOO_LARGE)
+    }
+
+    /// By the first of the rule's name patterns that `name` fits.
+    pub fn stated_by(rule: &Rule, name: &str) -> Option<Self> {
+        rule.name_pattern.iter().find_map(|pattern| pattern.counter(name))
     }
 
     /// Whether `later` can follow this in one training.

@@ -110,7 +110,7 @@ fn counter(checkpoint: &Checkpoint, rule: &Rule) -> Result<Counter, Standing> {
     if layout == Layout::FinalModel {
         return Err(Standing::FinalModel);
     }
-    let stated = rule.name_pattern.iter().find_map(|pattern| pattern.counter(&checkpoint.name));
+    let stated = Counter::stated_by(rule, &checkpoint.name);
     let counter = stated.map_or_else(|| Counter::of(&checkpoint.name, layout), Ok);
     let counter = counter.map_err(|why| Standing::Unproven(why.to_owned(), Remedy::StateThePattern))?;
     match checkpoint.stated_step {
@@ -131,7 +131,7 @@ fn sort_by_writing(links: &mut [Link<'_>]) {
     }
 }
 
-/// All but the last `keep_last`. One with fewer objects than the one before may lack a rank, so it stays without counting.
+/// Those before the last `keep_last`. One with fewer objects than the one before may lack a rank, so it does not count.
 fn superseded<'a, 'b>(training: &'a [Link<'b>], keep_last: usize) -> &'a [Link<'b>] {
     let objects = |place: usize| training[place].checkpoint.tally.objects;
     let mut whole = (0..training.len()).rev().filter(|place| *place == 0 || objects(*place) >= objects(place - 1));

@@ -13,6 +13,7 @@ use crate::domain::policy::name_pattern::NamePattern;
 /// Where in a checkpoint's folder its frameworks keep their state and their scores.
 const POINTER_FOLDERS: [&str; 3] = ["", "checkpoint/", "metrics/"];
 
+#[derive(Default)]
 pub struct Listing {
     root: String,
     /// Each of the rules' patterns, with a folder that it applies under.
@@ -49,16 +50,7 @@ struct Unit {
 impl Listing {
     /// Folders at or above `root` are never checkpoints, whatever their names.
     pub fn new(root: &str, patterns: Vec<(String, NamePattern)>) -> Self {
-        Self {
-            root: root.to_owned(),
-            patterns,
-            folders: BTreeMap::new(),
-            groups: BTreeMap::new(),
-            beside: BTreeMap::new(),
-            pointers: BTreeMap::new(),
-            kept_folders: Vec::new(),
-            expected: BTreeSet::new(),
-        }
+        Self { root: root.to_owned(), patterns, ..Self::default() }
     }
 
     /// Says that `path` was a checkpoint. One that is partly deleted no longer shows that by itself.
@@ -119,12 +111,11 @@ impl Listing {
         let mut runs: BTreeMap<(String, String), Vec<Checkpoint>> = BTreeMap::new();
         for (folder, Unit { summary, contents, is_torn }) in units {
             let path = &folder[..folder.len() - 1];
-            let layout = match contents.recognise(split_key(path).1, self.beside(path)) {
+            let (parent, name) = split_key(path);
+            let layout = match contents.recognise(name, self.beside(path)) {
                 Some(known) if known.layout == Layout::FinalModel => Some(known.layout),
                 Some(known) => Some(known.layout).filter(|_| known.is_complete && !is_torn),
-                None => contents
-                    .plain_layout(self.stated(split_key(path).0, split_key(path).1).is_some())
-                    .filter(|_| !is_torn),
+                None => contents.plain_layout(self.stated(parent, name).is_some()).filter(|_| !is_torn),
             };
             let layout = layout.filter(|_| !ambiguous.contains(folder) && summary.tally.total_bytes() > 0);
             self.place(&mut runs, path, layout, summary).holds_best = contents.holds_best();
@@ -136,7 +127,9 @@ impl Listing {
             }
         }
         // A lone `model_500.pt` is a model, and there is nothing to settle about it.
-        runs.retain(|(folder, _), own| own.len() > 1 || own.iter().any(|only| self.is_plainly_one(folder, only)));
+        runs.retain(|(folder, _), own| {
+            own.len() > 1 || own.iter().any(|only| self.is_clearly_a_checkpoint(folder, only))
+        });
         let runs = runs.into_iter().map(|((folder, pattern), checkpoints)| self.run(folder, pattern, checkpoints));
         (runs.collect(), self.kept_folders)
     }
@@ -152,8 +145,8 @@ impl Listing {
     }
 
     fn stated(&self, folder: &str, name: &str) -> Option<Counter> {
-        let applying = self.patterns.iter().filter(|(under, _)| folder.starts_with(under));
-        applying.into_iter().find_map(|(_, pattern)| pattern.counter(name))
+        let mut applying = self.patterns.iter().filter(|(under, _)| folder.starts_with(under));
+        applying.find_map(|(_, pattern)| pattern.counter(name))
     }
 
     fn has_step(&self, folder: &str) -> bool {
@@ -161,7 +154,7 @@ impl Listing {
         has_known_step(name) || self.stated(parent, name).is_some()
     }
 
-    fn is_plainly_one(&self, folder: &str, checkpoint: &Checkpoint) -> bool {
+    fn is_clearly_a_checkpoint(&self, folder: &str, checkpoint: &Checkpoint) -> bool {
         checkpoint.layout != Some(Layout::File) || self.has_step(&format!("{folder}{}", checkpoint.name))
     }
 
@@ -182,7 +175,7 @@ impl Listing {
 
     /// Each folder that is a checkpoint.
     ///
-    /// An experiment's folder can have a step in its name too. It gives itself away by holding checkpoints.
+    /// An experiment's folder can have a step in its name too, so one that holds checkpoints is not counted.
     fn checkpoint_folders(&self) -> BTreeSet<String> {
         let is_candidate = |folder: &&str| {
             let is_orbax = self.expected.contains(*folder)

@@ -22,11 +22,10 @@ mod unprune;
 
 use std::mem::take;
 
-use self::data::Tree;
+use self::data::{Run, Tree};
 use super::estate::Estate;
 use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, Platform, RuleKey, TypeNames, WindowLimits};
-use crate::domain::policy::Identity;
-use crate::domain::policy::{Action, Condition};
+use crate::domain::policy::{Action, Condition, Identity};
 use crate::domain::time::Span;
 
 pub const DEFINITION: Definition = Definition {
@@ -46,7 +45,7 @@ pub const DEFINITION: Definition = Definition {
     most_tags: 10,
     is_tagged_in_parts: true,
     has_repeatable_calls: true,
-    // Before this, like names were taken for one run without proof.
+    // A warning from version 0 rests on similar names alone, without proof, so it is sent again.
     verdict_version: 1,
     judge: stale::judge_all,
     is_fetched: |estate| estate.trees.is_fetched(),
@@ -55,7 +54,7 @@ pub const DEFINITION: Definition = Definition {
     },
     absorb: |estate, part| (estate.trees, estate.references) = (take(&mut part.trees), take(&mut part.references)),
     identities: |estate, see| {
-        for (tree, run) in estate.trees().iter().flat_map(|tree| tree.runs.iter().map(move |run| (tree, run))) {
+        for (tree, run) in estate.runs() {
             for checkpoint in &run.checkpoints {
                 let id = tree.address(run, checkpoint).to_string();
                 see(Identity { scope: &estate.scope, id: &id, name: Some(&checkpoint.name), tags: None });
@@ -72,5 +71,9 @@ pub const DEFINITION: Definition = Definition {
 impl Estate {
     pub fn trees(&self) -> &[Tree] {
         self.trees.items()
+    }
+
+    fn runs(&self) -> impl Iterator<Item = (&Tree, &Run)> {
+        self.trees().iter().flat_map(|tree| tree.runs.iter().map(move |run| (tree, run)))
     }
 }

@@ -8,7 +8,17 @@ const GIB: f64 = 1_073_741_824.0;
 impl Tariff<'_> {
     pub fn objects(self, storage_class: &str, bytes: u64) -> Option<Price> {
         let live = self.listed(&Product::StandardObjects).filter(|_| storage_class == "STANDARD");
-        Some(self.discounted(objects_usd(storage_class, bytes, live)?, self.storage_source(live), 4))
+        let a_gib = match storage_class {
+            "STANDARD" | "INTELLIGENT_TIERING" => 0.023,
+            "REDUCED_REDUNDANCY" => 0.024,
+            "STANDARD_IA" => 0.0125,
+            "ONEZONE_IA" => 0.01,
+            "GLACIER_IR" => 0.004,
+            "GLACIER" => 0.0036,
+            "DEEP_ARCHIVE" => 0.00099,
+            _ => return None,
+        };
+        Some(self.discounted(live.unwrap_or(a_gib) * bytes as f64 / GIB, self.storage_source(live), 4))
     }
 }
 
@@ -19,18 +29,4 @@ impl Draw {
         let terabytes: f64 = stored.into_iter().map(|(class, bytes)| *bytes as f64 / 1e12 * copies(class)).sum();
         Self::of_disks(terabytes * HDD_WATTS_A_TB)
     }
-}
-
-fn objects_usd(storage_class: &str, bytes: u64, live_a_gib: Option<f64>) -> Option<f64> {
-    let a_gib = match storage_class {
-        "STANDARD" | "INTELLIGENT_TIERING" => 0.023,
-        "REDUCED_REDUNDANCY" => 0.024,
-        "STANDARD_IA" => 0.0125,
-        "ONEZONE_IA" => 0.01,
-        "GLACIER_IR" => 0.004,
-        "GLACIER" => 0.0036,
-        "DEEP_ARCHIVE" => 0.00099,
-        _ => return None,
-    };
-    Some(live_a_gib.unwrap_or(a_gib) * bytes as f64 / GIB)
 }

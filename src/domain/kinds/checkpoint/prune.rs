@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::data::{Member, Object};
+use super::data::Member;
 use super::operation::{Call, Next, Seen, Situation};
 use super::unprune::Unprune;
 use crate::domain::format::{count, sample};
@@ -10,7 +10,6 @@ use crate::domain::kinds::OperationSpec;
 use crate::domain::kinds::operation::{CallOff, Effects, Leaves, Saves, Steps, Urgency};
 use crate::domain::progress::Journal;
 
-const MARKERS: &str = "delete-markers";
 pub const KEYS_A_CALL: usize = 1000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,13 +26,9 @@ impl Steps for Prune {
     type Call = Call;
 
     fn next(&self, Situation { journal, seen, run_id, .. }: Situation<'_>) -> Next {
-        let present = |members: &[Member]| -> Vec<Member> {
-            members
-                .iter()
-                .filter(|member| seen.objects.get(&member.key).is_some_and(|live: &Object| live.etag == member.etag))
-                .cloned()
-                .collect()
-        };
+        let is_unchanged =
+            |member: &&Member| seen.objects.get(&member.key).is_some_and(|live| live.etag == member.etag);
+        let present = |members: &[Member]| Vec::from_iter(members.iter().filter(is_unchanged).cloned());
         let (markers, rest) = (present(&self.markers), present(&self.rest));
         let (left, judged) = (markers.len() + rest.len(), self.markers.len() + self.rest.len());
         let has_begun = journal.last_call_at().is_some();
@@ -47,16 +42,11 @@ impl Steps for Prune {
         }
 
         let delete = |objects| Call::DeleteObjects { bucket: self.bucket.clone(), objects };
-        let batches = |name: &'static str, members: &'_ [Member]| -> Vec<(String, Vec<Member>)> {
-            let numbered = members
-                .chunks(KEYS_A_CALL)
-                .enumerate()
-                .map(|(number, batch)| (format!("{name}-{number}"), present(batch)));
-            numbered.filter(|(_, batch)| !batch.is_empty()).collect()
-        };
         // While a marker stands, the rest is left whole.
-        let pending =
-            if markers.is_empty() { batches("delete-objects", &self.rest) } else { batches(MARKERS, &self.markers) };
+        let (stage, members) =
+            if markers.is_empty() { ("delete-objects", &self.rest) } else { ("delete-markers", &self.markers) };
+        let batches = members.chunks(KEYS_A_CALL).map(present).enumerate().filter(|(_, batch)| !batch.is_empty());
+        let pending = Vec::from_iter(batches.map(|(number, batch)| (format!("{stage}-{number}"), batch)));
         match pending.iter().find(|(step, _)| journal.is_open(step) || (is_broken && !journal.is_by(step, run_id))) {
             Some((step, batch)) if is_broken => Next::Continue(step.clone(), delete(batch.clone())),
             Some((step, batch)) => Next::Destructive(step.clone(), delete(batch.clone())),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::counter::Counter;
 use super::data::{Checkpoint, KEEP_OBJECT, Pointer, References, Run, StatedStep, Tree, is_member};
 use super::lineage::{Lineage, Standing};
 use super::pointers::{self, Role};
@@ -22,7 +23,7 @@ pub struct Pointed {
 /// Why a checkpoint stays whatever its standing, from the listing alone.
 pub fn plain_reason(tree: &Tree, run: &Run, checkpoint: &Checkpoint, rule: &Rule, now: Time) -> Option<String> {
     let path = format!("{}{}/", run.folder, checkpoint.name);
-    let stated = rule.name_pattern.iter().find_map(|pattern| pattern.counter(&checkpoint.name));
+    let stated = Counter::stated_by(rule, &checkpoint.name);
     let constant = stated.as_ref().map_or(&checkpoint.name, |counter| &counter.rest);
     if let Some(folder) = tree.kept_folders.iter().find(|folder| path.starts_with(*folder) || folder.starts_with(&path))
     {
@@ -37,7 +38,8 @@ pub fn plain_reason(tree: &Tree, run: &Run, checkpoint: &Checkpoint, rule: &Rule
     }
 }
 
-/// A superseded checkpoint's own state names what was best then, and so has no say. Its scores still count.
+/// The pointers that count. A superseded checkpoint's own state names what was best back then, so it is left out.
+/// Its Orbax scores still count.
 pub fn heeded<'a>(run: &'a Run, lineage: &Lineage) -> impl Iterator<Item = &'a Pointer> + use<'a> {
     let all = run.checkpoints.iter().zip(&lineage.standings);
     let is_superseded: BTreeMap<_, _> =
@@ -49,7 +51,7 @@ pub fn heeded<'a>(run: &'a Run, lineage: &Lineage) -> impl Iterator<Item = &'a P
 }
 
 impl Pointed {
-    /// An error if any pointer that has a say could not be read.
+    /// An error if any pointer that counts could not be read.
     pub fn of(run: &Run, lineage: &Lineage) -> Result<Self, String> {
         let index = Index::of(run);
         let mut pointed = Self { tells_the_best: run.has_best_copy, ..Self::default() };

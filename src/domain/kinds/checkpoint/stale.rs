@@ -13,9 +13,7 @@ use super::summary::{Contents, Stored};
 use crate::domain::energy::Draw;
 use crate::domain::entries::LedgerView;
 use crate::domain::fetched::Fetched;
-use crate::domain::finding::Advice;
-use crate::domain::finding::AdviceCode;
-use crate::domain::finding::Loss;
+use crate::domain::finding::{Advice, AdviceCode, Loss};
 use crate::domain::format::bytes;
 use crate::domain::kind::Kind;
 use crate::domain::kinds::OperationSpec;
@@ -37,10 +35,9 @@ const BEST_UNTOLD: &str = "which of its run's checkpoints is the best cannot be 
 
 pub fn judge_all(facts: Facts<'_>) -> Vec<Judged<'_>> {
     // Sized at the start: growing would double the largest allocation of a sweep.
-    let runs = || facts.estate.trees().iter().flat_map(|tree| tree.runs.iter().map(move |run| (tree, run)));
-    let mut judged =
-        Vec::with_capacity(runs().map(|(_, run)| run.checkpoints.len()).sum::<usize>() + facts.estate.trees().len());
-    runs().for_each(|(tree, run)| judged.extend(judge_run(facts, tree, run)));
+    let checkpoints: usize = facts.estate.runs().map(|(_, run)| run.checkpoints.len()).sum();
+    let mut judged = Vec::with_capacity(checkpoints + facts.estate.trees().len());
+    facts.estate.runs().for_each(|(tree, run)| judged.extend(judge_run(facts, tree, run)));
     judged.extend(facts.estate.trees().iter().flat_map(|tree| bucket::uploads(facts, tree)));
     judged
 }
@@ -88,16 +85,8 @@ fn judge_run<'a>(facts: Facts<'a>, tree: &'a Tree, run: &'a Run) -> Vec<Judged<'
 }
 
 fn assess(facts: Facts<'_>, tree: &Tree, run: &Run, position: usize, view: &RunView, rule: &Rule) -> Assessment {
-    match rule.when {
-        Condition::Stale => {}
-        Condition::Idle
-        | Condition::OffHours
-        | Condition::Oversized
-        | Condition::Overdue
-        | Condition::Orphaned
-        | Condition::Billing => {
-            return Assessment::not_its_condition(rule.when);
-        }
+    if rule.when != Condition::Stale {
+        return Assessment::not_its_condition(rule.when);
     }
     if let Err(why) = tree.listing.get() {
         return Assessment::unknown(format!("the listing of {} was cut short: {why}", tree.root));
@@ -149,7 +138,7 @@ fn assess(facts: Facts<'_>, tree: &Tree, run: &Run, position: usize, view: &RunV
         assessment.loses.push(Loss::Other(format!("perhaps the best model, as {BEST_UNTOLD}")));
     }
     assessment.monthly_saving_usd = checkpoint.tally.price(facts.tariff()).map(|price| price.monthly_usd);
-    bucket::weigh(&tree.bucket, &address, rule, &mut assessment);
+    bucket::add_versioning(&tree.bucket, &address, rule, &mut assessment);
     assessment.spec = prune(tree, checkpoint).map(OperationSpec::Prune);
     assessment
 }
@@ -165,11 +154,9 @@ fn unproven(why: &str, remedy: Remedy) -> Assessment {
             ("only its owner can settle it", "Ask its owner, and delete it by hand if it is not needed.")
         }
     };
+    let advice = format!("{advice} A {KEEP_OBJECT} in its folder says that it is to stay.");
     Assessment {
-        advice: vec![Advice::new(
-            AdviceCode::UnprovenCheckpoint,
-            format!("{advice} A {KEEP_OBJECT} in its folder says that it is to stay."),
-        )],
+        advice: vec![Advice::new(AdviceCode::UnprovenCheckpoint, advice)],
         ..Assessment::unknown(format!("it is not proven to be superseded: {why}; {settle}"))
     }
 }
@@ -180,12 +167,8 @@ fn prune(tree: &Tree, checkpoint: &Checkpoint) -> Option<Prune> {
         return None;
     }
     let (markers, rest) = checkpoint.members.iter().cloned().partition(|member| is_marker(&member.key));
-    Some(Prune {
-        bucket: tree.root.bucket.clone(),
-        markers,
-        rest,
-        versioned: tree.bucket.keeps_versions == Fetched::Known(true),
-    })
+    let versioned = tree.bucket.keeps_versions == Fetched::Known(true);
+    Some(Prune { bucket: tree.root.bucket.clone(), markers, rest, versioned })
 }
 
 fn evidence(facts: Facts<'_>, checkpoint: &Checkpoint) -> Value {

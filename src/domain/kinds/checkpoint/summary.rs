@@ -1,4 +1,4 @@
-//! People hear of checkpoints by run, never one by one.
+//! Sums up a run in one finding, since messages tell of runs and never of single checkpoints.
 
 use std::collections::BTreeMap;
 

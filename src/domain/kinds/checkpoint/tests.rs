@@ -85,6 +85,17 @@ fn a_restarted_run_keeps_its_highest_and_its_newest_and_ignores_the_half_written
 }
 
 #[test]
+fn one_with_fewer_objects_than_the_one_before_is_not_counted_and_goes_only_when_it_is_superseded() {
+    let short =
+        |step, days_ago| written(0, step, days_ago, true).into_iter().filter(|it| !it.key.ends_with("optimizer.pt"));
+    let mut objects = written(0, 100, 60, true);
+    objects.extend(short(200, 59));
+    assert_eq!(flagged(&scene(&objects, 1, "")), [""; 0]);
+    objects.extend(written(0, 300, 58, true));
+    assert_eq!(flagged(&scene(&objects, 1, "")), ["run/checkpoint-100", "run/checkpoint-200"]);
+}
+
+#[test]
 fn a_best_or_scored_name_stays() {
     let objects = ["best_step1.pt", "best_step2.pt", "epoch=1-val_loss=0.31.ckpt", "epoch=2-val_loss=0.45.ckpt"]
         .map(|key| old(key, 60));

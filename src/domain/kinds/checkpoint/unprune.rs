@@ -23,27 +23,18 @@ impl Steps for Unprune {
         let lost: Vec<&String> =
             markers.iter().chain(rest).filter(|member| hiding(member).is_none()).map(|member| &member.key).collect();
         // A checkpoint with a part missing must not come back looking whole.
-        let stages = [("restore-objects", rest), ("restore-markers", markers)].into_iter().take(if lost.is_empty() {
-            2
-        } else {
-            1
-        });
-        for (name, members) in stages {
+        let last = lost.is_empty().then_some(("restore-markers", markers));
+        for (name, members) in [("restore-objects", rest)].into_iter().chain(last) {
             for (number, batch) in members.chunks(KEYS_A_CALL).enumerate() {
-                let of_member = |member: &Member| {
-                    hiding(member)
-                        .unwrap_or_default()
-                        .into_iter()
-                        .map(|id| (member.key.clone(), id))
-                        .collect::<Vec<_>>()
-                };
-                let mut versions: Vec<(String, String)> = batch.iter().flat_map(of_member).collect();
+                let all = batch
+                    .iter()
+                    .flat_map(|member| hiding(member).into_iter().flatten().map(|id| (member.key.clone(), id)));
+                let versions = Vec::from_iter(all.take(KEYS_A_CALL));
                 let step = format!("{name}-{number}");
                 if let Some(fault) = journal.refusal(&step) {
                     return Next::failed(format!("{fault}; run undo again to retry"), true);
                 }
                 if !versions.is_empty() {
-                    versions.truncate(KEYS_A_CALL);
                     return Next::Restore(step, Call::RemoveDeleteMarkers { bucket: bucket.clone(), versions });
                 }
             }

@@ -1,7 +1,10 @@
 //! The `orphaned` condition and the guards for EBS volumes.
 
+pub mod data;
+mod delete;
 pub mod operation;
 mod price;
+mod restore;
 mod snapshot;
 
 use std::mem::take;
@@ -19,21 +22,14 @@ use super::{
 };
 use crate::domain::energy::Draw;
 use crate::domain::entries::Entries;
-use crate::domain::finding::AdviceCode;
-use crate::domain::finding::Loss;
-use crate::domain::finding::{Advice, Hold, HoldCode};
+use crate::domain::finding::{Advice, AdviceCode, Hold, HoldCode, Loss};
 use crate::domain::format::{dollars, round};
 use crate::domain::kind::Kind;
-use crate::domain::policy::Identity;
-use crate::domain::policy::{Action, Condition, Rule};
+use crate::domain::policy::{Action, Condition, Identity, Rule};
 use crate::domain::prices::PriceSource;
 use crate::domain::tags::STATUS;
 use crate::domain::target::Target;
 use crate::domain::time::{Span, Time};
-
-pub mod data;
-mod delete;
-mod restore;
 
 pub const DEFINITION: Definition = Definition {
     id: IdSyntax::Hex("vol-"),
@@ -90,25 +86,17 @@ pub fn judge_all(facts: Facts<'_>) -> Vec<Judged<'_>> {
                 ..Bill::default()
             },
         };
-        let known = judged.len();
-        judged.extend(facts.apply_rules(
-            &subject,
-            |rule| rule.select.matches_type(&volume.spec.volume_type),
-            |rule| match rule.when {
-                Condition::Orphaned => assess(facts, volume, rule),
-                Condition::Idle
-                | Condition::OffHours
-                | Condition::Oversized
-                | Condition::Overdue
-                | Condition::Stale
-                | Condition::Billing => Assessment::not_its_condition(rule.when),
-            },
-        ));
+        let mut own = facts.apply_rules(&subject, |rule| fits(rule, volume), |rule| assess(facts, volume, rule));
         if let Some(tags) = &volume.host_tags {
-            judged[known..].iter_mut().for_each(|judged| judged.finding.fill_labels(tags, &facts.policy.attribution));
+            own.iter_mut().for_each(|judged| judged.finding.fill_labels(tags, &facts.policy.attribution));
         }
+        judged.extend(own);
     }
     judged
+}
+
+pub fn fits(rule: &Rule, volume: &Volume) -> bool {
+    rule.select.matches_type(&volume.spec.volume_type)
 }
 
 /// AWS records no detach time, so the clock runs from our own first sighting, or from any later sign of use.
@@ -119,6 +107,9 @@ fn unattached_since(facts: Facts<'_>, volume: &Volume) -> Option<Time> {
 }
 
 fn assess(facts: Facts<'_>, volume: &Volume, rule: &Rule) -> Assessment {
+    if rule.when != Condition::Orphaned {
+        return Assessment::not_its_condition(rule.when);
+    }
     let (now, price) = (facts.now, facts.tariff().volume(&volume.spec));
     let cost = price.map(|price| price.monthly_usd);
     let Some(since) = unattached_since(facts, volume) else {
@@ -190,11 +181,8 @@ fn guards(volume: &Volume, rule: &Rule, since: Time, now: Time) -> Vec<Hold> {
             (now - since).roughly(),
             rule.window
         );
-        holds.push(Hold::new(
-            HoldCode::NewlyUnattached,
-            detail,
-            "wait: only sweeps with --apply record how long it has been unattached",
-        ));
+        let lever = "wait: only sweeps with --apply record how long it has been unattached";
+        holds.push(Hold::new(HoldCode::NewlyUnattached, detail, lever));
     }
     holds
 }

@@ -52,16 +52,8 @@ impl Steps for RestoreVolume {
         };
         // EC2 makes one volume for one token, however often it is asked.
         let token = digest(format!("{operation}/{id}"));
-        Next::restore(
-            journal,
-            CREATE,
-            Call::CreateVolume {
-                snapshot: snapshot.id.clone(),
-                spec: self.spec.clone(),
-                tags: self.tags.clone(),
-                token,
-            },
-        )
+        let (spec, tags) = (self.spec.clone(), self.tags.clone());
+        Next::restore(journal, CREATE, Call::CreateVolume { snapshot: snapshot.id.clone(), spec, tags, token })
     }
 
     fn effects(&self, journal: &Journal) -> Effects {

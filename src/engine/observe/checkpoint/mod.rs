@@ -1,8 +1,8 @@
 //! Observes checkpoints: the listing first, and then pointers, references and tags only where something looks stale.
 
 pub mod objects;
-pub mod pointers;
-pub mod references;
+mod pointers;
+mod references;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -22,8 +22,8 @@ use crate::domain::kinds::checkpoint::stale::covers;
 use crate::domain::kinds::estate::Estate;
 use crate::domain::kinds::operation::Operation;
 use crate::domain::kinds::{OperationSpec, Seen};
-use crate::domain::policy::Action;
 use crate::domain::policy::name_pattern::NamePattern;
+use crate::domain::policy::{Action, Rule};
 use crate::domain::prices::Product;
 use crate::domain::s3::S3Address;
 use crate::domain::scope::Scope;
@@ -101,10 +101,8 @@ impl Observer for KindObserver {
 /// The outermost of the rules' prefixes, so that no object is listed twice.
 fn roots(request: ObserveRequest<'_>) -> Vec<S3Address> {
     let all: BTreeSet<&S3Address> = request.rules(Kind::Checkpoint).flat_map(|rule| &rule.under).collect();
-    all.iter()
-        .filter(|prefix| !all.iter().any(|outer| outer != *prefix && outer.holds(prefix)))
-        .map(|prefix| (*prefix).clone())
-        .collect()
+    let is_outermost = |prefix: &&S3Address| !all.iter().any(|outer| outer != prefix && outer.holds(prefix));
+    all.iter().copied().filter(is_outermost).cloned().collect()
 }
 
 /// Each pattern that the rules state in `root`'s bucket, with a folder that it applies under.
@@ -118,7 +116,7 @@ fn name_patterns(request: ObserveRequest<'_>, root: &S3Address) -> Vec<(String, 
     all
 }
 
-/// A bucket is swept once, by its owner and in its own region. The first region speaks for one that is swept in none.
+/// A bucket is swept once, by its owner and in its own region. The first region reports one that is swept in none.
 async fn is_swept_here(
     cloud: &dyn Observe,
     request: ObserveRequest<'_>,
@@ -129,14 +127,14 @@ async fn is_swept_here(
         return false;
     }
     let swept: Vec<&String> = request.scope_set.swept_regions(&request.scope.account).collect();
-    let speaks = swept.first().is_none_or(|first| **first == request.scope.region)
+    let reports = swept.first().is_none_or(|first| **first == request.scope.region)
         || matches!(request.focus, Focus::Resources { .. });
     match cloud.bucket_region(&root.bucket).await {
         Ok(region) if region == request.scope.region => return true,
-        Ok(region) if speaks && !swept.contains(&&region) => {
+        Ok(region) if reports && !swept.contains(&&region) => {
             estate.notes.push(format!("{root} is in {region}, which is not being swept."))
         }
-        Err(fault) if speaks || fault.kind != FaultKind::Refused => estate.note_fault(Some(&root.to_string()), &fault),
+        Err(fault) if reports || fault.kind != FaultKind::Refused => estate.note_fault(Some(&root.to_string()), &fault),
         _ => {}
     }
     false
@@ -208,19 +206,13 @@ async fn list_folder(
     objects::stream(cloud, &root.with_key(folder), take).await?;
     let above: Vec<&str> = folders_above(folder).filter(|outer| *outer != folder).collect();
     if let Some(parent) = above.last() {
-        objects::stretch(
-            cloud,
-            ObjectQuery { one_level: true, ..ObjectQuery::of(&root.with_key(*parent)) },
-            None,
-            take,
-        )
-        .await?;
+        let parent = root.with_key(*parent);
+        objects::stretch(cloud, ObjectQuery { one_level: true, ..ObjectQuery::of(&parent) }, None, take).await?;
     }
     let mut kept = Vec::new();
     for outer in above {
-        kept.extend(
-            cloud.read_object(&root.with_key(format!("{outer}{KEEP_OBJECT}")), 0).await?.map(|_| outer.to_owned()),
-        );
+        let keep_object = cloud.read_object(&root.with_key(format!("{outer}{KEEP_OBJECT}")), 0).await?;
+        kept.extend(keep_object.map(|_| outer.to_owned()));
     }
     Ok(kept)
 }
@@ -241,11 +233,10 @@ async fn read_tags(
             let address = root.with_key(format!("{}{}", run.folder, checkpoint.name));
             let mut rules =
                 request.rules(Kind::Checkpoint).filter(|rule| rule.action != Action::Report && covers(rule, &address));
-            if if is_reread {
-                !checkpoint.members.is_empty()
-            } else {
-                rules.any(|rule| rule.action == Action::Tag || request.now - checkpoint.tally.newest > rule.window)
-            } {
+            let could_act =
+                |rule: &Rule| rule.action == Action::Tag || request.now - checkpoint.tally.newest > rule.window;
+            let is_wanted = if is_reread { !checkpoint.members.is_empty() } else { rules.any(could_act) };
+            if is_wanted {
                 chosen.push((address, checkpoint));
             }
         }
@@ -253,11 +244,8 @@ async fn read_tags(
     let read = async |(address, checkpoint): (S3Address, &mut Checkpoint)| {
         let others = checkpoint.members.iter().map(|member| &member.key).filter(|key| **key != checkpoint.anchor);
         let keys = [&checkpoint.anchor].into_iter().chain(others);
-        let all: Result<Vec<Tags>, Fault> =
-            each(keys, READS_AT_ONCE / 4, async |key| cloud.object_tags(&address.with_key(key)).await)
-                .await
-                .into_iter()
-                .collect();
+        let replies = each(keys, READS_AT_ONCE / 4, async |key| cloud.object_tags(&address.with_key(key)).await).await;
+        let all: Result<Vec<Tags>, Fault> = replies.into_iter().collect();
         let fault = all.as_ref().err().cloned();
         checkpoint.tags = all.map(|all| all.iter().fold(bucket_tags.clone(), Tags::joined)).into();
         Some((root.to_string(), fault?))

@@ -21,7 +21,7 @@ const SMALL_READS_AT_ONCE: usize = 32;
 const LARGE_READS_AT_ONCE: usize = 4;
 const LARGEST_SMALL_READ: u64 = 256 << 10;
 
-/// Returns whether there is such a run.
+/// Returns whether any run could lose a checkpoint.
 pub async fn read(cloud: &dyn Observe, request: ObserveRequest<'_>, tree: &mut Tree, estate: &mut Estate) -> bool {
     let wanted: Vec<bool> =
         tree.runs.iter().map(|run| request.is_thorough() || could_lose_one(request, tree, run)).collect();
