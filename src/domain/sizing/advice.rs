@@ -7,8 +7,7 @@ use serde_json::json;
 use super::Profile;
 use super::workload::{STEADY, Workload};
 use crate::domain::catalog::{self, Shape};
-use crate::domain::finding::Advice;
-use crate::domain::finding::AdviceCode;
+use crate::domain::finding::{Advice, AdviceCode};
 use crate::domain::format::{dollars, gibibytes, percent, round};
 use crate::domain::prices::Tariff;
 use crate::domain::time::{Span, Time};
@@ -39,18 +38,13 @@ fn hung(load: &Workload<'_>) -> Option<Advice> {
         *value >= 95.0 && watts.at(*at).is_some_and(|drawn| drawn <= most * HUNG_POWER_SHARE)
     };
     let spinning: Vec<_> = gpu.since(load.from).rev().take_while(is_spinning).collect();
-    let (length, drawn) = (gpu.period.times(spinning.len()), watts.peak(spinning.last()?.0)?);
+    let (since, _) = *spinning.last()?;
+    let (length, drawn) = (gpu.period.times(spinning.len()), watts.peak(since)?);
     let text = format!(
         "Its GPUs have read near 100% for {length} while drawing at most {drawn:.0} W of {most:.0} W. A job that hangs in a collective call looks like this: check that it still makes progress."
     );
-    (length >= HUNG_AFTER).then(|| {
-        load.advise(
-            AdviceCode::PossiblyHung,
-            text,
-            json!({ "since": spinning.last().map(|(at, _)| at), "peak_watts": drawn }),
-            None,
-        )
-    })
+    let evidence = json!({ "since": since, "peak_watts": drawn });
+    (length >= HUNG_AFTER).then(|| load.advise(AdviceCode::PossiblyHung, text, evidence, None))
 }
 
 fn data_loader(load: &Workload<'_>) -> Option<Advice> {
@@ -71,7 +65,9 @@ fn data_loader(load: &Workload<'_>) -> Option<Advice> {
     let text = format!(
         "Its CPU is saturated while its GPU waits, so the data loader is the limit. Preprocess ahead of time or on the GPU{or_move}."
     );
-    Some(load.advise(AdviceCode::DataLoaderBound, text, json!({ "starved_periods": starved, "working_periods": working.len(), "type": roomier.map(|shape| &shape.name) }), None))
+    let roomier = roomier.map(|shape| &shape.name);
+    let evidence = json!({ "starved_periods": starved, "working_periods": working.len(), "type": roomier });
+    Some(load.advise(AdviceCode::DataLoaderBound, text, evidence, None))
 }
 
 fn vram_near_full(load: &Workload<'_>) -> Option<Advice> {
@@ -87,12 +83,8 @@ fn vram_near_full(load: &Workload<'_>) -> Option<Advice> {
         gibibytes(used),
         gibibytes(room)
     );
-    Some(load.advise(
-        AdviceCode::VramNearFull,
-        text,
-        json!({ "peak_vram_mib": used.round(), "vram_mib": room, "type": next.map(|shape| &shape.name) }),
-        None,
-    ))
+    let evidence = json!({ "peak_vram_mib": used.round(), "vram_mib": room, "type": next.map(|shape| &shape.name) });
+    Some(load.advise(AdviceCode::VramNearFull, text, evidence, None))
 }
 
 fn cpu_only(load: &Workload<'_>) -> Option<Advice> {
@@ -118,21 +110,17 @@ fn cpu_only(load: &Workload<'_>) -> Option<Advice> {
         "It works steadily while its GPU peaks at {}. Try it on {name}, which holds its CPU and RAM.",
         percent(load.gpu_peak)
     );
-    Some(load.advise(
-        AdviceCode::CpuOnly,
-        text,
-        json!({ "type": name, "peak_gpu_percent": round(load.gpu_peak, 1) }),
-        catalog::shape(&name),
-    ))
+    let evidence = json!({ "type": name, "peak_gpu_percent": round(load.gpu_peak, 1) });
+    Some(load.advise(AdviceCode::CpuOnly, text, evidence, catalog::shape(&name)))
 }
 
 fn serving_hardware(load: &Workload<'_>) -> Option<Advice> {
-    let profile = Some(load.profile).filter(|profile| {
-        profile.vram_mib.is_some() && load.is_inference && load.uses_gpu() && load.shape.family().starts_with('p')
-    })?;
-    let shape = load
-        .cheapest(&profile, |shape| shape.family().starts_with('g') && shape.can_replace(load.shape))
-        .filter(|shape| load.saving(shape) > Some(0.0))?;
+    if load.profile.vram_mib.is_none()
+        || !(load.is_inference && load.uses_gpu() && load.shape.family().starts_with('p'))
+    {
+        return None;
+    }
+    let shape = load.cheapest(&load.profile, |shape| shape.family().starts_with('g') && load.would_save_on(shape))?;
     let text = format!(
         "This is inference on hardware built for training. {} ({}) holds it; check its latency first.",
         shape.name, shape.card
@@ -141,13 +129,11 @@ fn serving_hardware(load: &Workload<'_>) -> Option<Advice> {
 }
 
 fn inferentia(load: &Workload<'_>) -> Option<Advice> {
-    let profile = Some(load.profile).filter(|profile| {
-        profile.vram_mib.is_some()
-            && load.has_steady_traffic()
-            && load.uses_gpu()
-            && load.shape.card.starts_with("NVIDIA")
-    })?;
-    let shape = load.cheapest(&profile, |shape| shape.family() == "inf2")?;
+    let is_steady_on_nvidia = load.has_steady_traffic() && load.uses_gpu() && load.shape.card.starts_with("NVIDIA");
+    if load.profile.vram_mib.is_none() || !is_steady_on_nvidia {
+        return None;
+    }
+    let shape = load.cheapest(&load.profile, |shape| shape.family() == "inf2")?;
     let text = format!(
         "Steady inference may suit Inferentia, once the model is compiled for Neuron. Load-test {0} with: aws sagemaker create-inference-recommendations-job \
          --job-name try-inferentia --job-type Advanced --role-arn ROLE --input-config 'ModelName=MODEL,EndpointConfigurations=[{{InstanceType={0}}}]'.",
@@ -160,8 +146,7 @@ fn quantize(load: &Workload<'_>) -> Option<Advice> {
     let vram =
         load.profile.vram_mib.filter(|_| load.uses_gpu() && load.mean(&load.gpu).is_some_and(|mean| mean < 60.0))?;
     let cheaper_at = |share: f64| {
-        let smaller = |shape: &Shape| shape.can_replace(load.shape) && load.saving(shape) > Some(0.0);
-        load.cheapest(&Profile { vram_mib: Some(vram * share), ..load.profile }, smaller)
+        load.cheapest(&Profile { vram_mib: Some(vram * share), ..load.profile }, |shape| load.would_save_on(shape))
     };
     if cheaper_at(1.0).is_some() {
         return None;
@@ -173,12 +158,8 @@ fn quantize(load: &Workload<'_>) -> Option<Advice> {
         gibibytes(vram),
         shape.name
     );
-    Some(load.advise(
-        AdviceCode::Quantize,
-        text,
-        json!({ "at_8_bits": at_8.map(|shape| &shape.name), "at_4_bits": at_4.map(|shape| &shape.name) }),
-        Some(shape),
-    ))
+    let evidence = json!({ "at_8_bits": at_8.map(|shape| &shape.name), "at_4_bits": at_4.map(|shape| &shape.name) });
+    Some(load.advise(AdviceCode::Quantize, text, evidence, Some(shape)))
 }
 
 fn memory_bound(load: &Workload<'_>) -> Option<Advice> {
@@ -187,9 +168,7 @@ fn memory_bound(load: &Workload<'_>) -> Option<Advice> {
     let bandwidth = |shape: &Shape| catalog::card(&shape.card)?.bandwidth_gb_s;
     let own = bandwidth(load.shape)?;
     let slower = load.cheapest(&load.profile, |shape| {
-        shape.can_replace(load.shape)
-            && load.saving(shape) > Some(0.0)
-            && bandwidth(shape).is_some_and(|theirs| theirs < own)
+        load.would_save_on(shape) && bandwidth(shape).is_some_and(|theirs| theirs < own)
     });
     let warning = slower
         .and_then(|shape| {
@@ -199,12 +178,9 @@ fn memory_bound(load: &Workload<'_>) -> Option<Advice> {
     let text = format!(
         "Its memory bus is busier than its cores, so compare cards by memory bandwidth: this one has {own} GB/s.{warning}"
     );
-    Some(load.advise(
-        AdviceCode::MemoryBound,
-        text,
-        json!({ "memory_bus_percent": round(bus, 1), "gpu_percent": round(cores, 1), "bandwidth_gb_s": own }),
-        None,
-    ))
+    let evidence =
+        json!({ "memory_bus_percent": round(bus, 1), "gpu_percent": round(cores, 1), "bandwidth_gb_s": own });
+    Some(load.advise(AdviceCode::MemoryBound, text, evidence, None))
 }
 
 fn auto_scale(load: &Workload<'_>) -> Option<Advice> {
@@ -248,10 +224,6 @@ fn purchase(load: &Workload<'_>) -> Option<Advice> {
         ..30.0 => (AdviceCode::OnDemandOrSpot, "That is too little to commit to: stay on demand."),
         _ => return None,
     };
-    Some(load.advise(
-        code,
-        format!("Its GPU use averaged {} over {}. {text}", percent(mean), load.length),
-        json!({ "mean_gpu_percent": round(mean, 1) }),
-        None,
-    ))
+    let text = format!("Its GPU use averaged {} over {}. {text}", percent(mean), load.length);
+    Some(load.advise(code, text, json!({ "mean_gpu_percent": round(mean, 1) }), None))
 }

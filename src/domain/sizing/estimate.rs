@@ -49,11 +49,8 @@ pub fn by_vram(bytes: f64, region: &str) -> Vec<Choice> {
         .filter(|shape| !shape.is_ml() && shape.card.starts_with("NVIDIA") && shape.total_vram_mib() * MIB >= bytes);
     let mut choices: Vec<Choice> =
         fitting.map(|shape| choice(shape, region, bytes, None)).filter(|choice| choice.hourly_usd.is_some()).collect();
-    choices.sort_by(|a, b| {
-        a.needs_sharding
-            .cmp(&b.needs_sharding)
-            .then(a.hourly_usd.unwrap_or(0.0).total_cmp(&b.hourly_usd.unwrap_or(0.0)))
-    });
+    let price = |choice: &Choice| choice.hourly_usd.unwrap_or(0.0);
+    choices.sort_by(|a, b| a.needs_sharding.cmp(&b.needs_sharding).then(price(a).total_cmp(&price(b))));
     choices
 }
 

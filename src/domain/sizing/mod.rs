@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 
 pub use self::workload::Workload;
 use super::catalog::{self, Shape};
-use super::finding::Advice;
+use super::finding::{Advice, AdviceCode};
 use super::format::{dollars, gibibytes, round};
 use super::prices::Tariff;
-use crate::domain::finding::AdviceCode;
 
-const RUNNERS_UP: usize = 6;
+/// Of the shapes that the rule does not allow, how many the evidence lists.
+const OTHERS_SHOWN: usize = 3;
 
 /// One instance's peak needs over a window. `None` is a need that was not measured.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -33,7 +33,7 @@ pub struct Profile {
     pub ram_gib: Option<f64>,
 }
 
-/// Why a cheaper shape is not the one.
+/// Why a cheaper shape cannot be used.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Rejection {
     TooSmall(String),
@@ -113,12 +113,8 @@ impl Question<'_> {
                 })
             })
             .collect();
-        candidates.sort_by(|a, b| {
-            b.monthly_saving_usd
-                .unwrap_or(0.0)
-                .total_cmp(&a.monthly_saving_usd.unwrap_or(0.0))
-                .then(a.shape.vcpus.cmp(&b.shape.vcpus))
-        });
+        let saving = |candidate: &Candidate| candidate.monthly_saving_usd.unwrap_or(0.0);
+        candidates.sort_by(|a, b| saving(b).total_cmp(&saving(a)).then(a.shape.vcpus.cmp(&b.shape.vcpus)));
         Ranking(candidates)
     }
 
@@ -132,7 +128,7 @@ impl Question<'_> {
 
 impl Ranking {
     pub fn target(&self) -> Option<&Candidate> {
-        self.0.iter().find(|candidate| candidate.is_allowed && candidate.rejection.is_none())
+        self.0.iter().find(|candidate| candidate.can_be_target())
     }
 
     /// The best allowed shape that only a missing measurement or price keeps out, if it would beat the target.
@@ -143,40 +139,27 @@ impl Ranking {
     }
 
     fn ahead_of_target(&self) -> impl Iterator<Item = &Candidate> {
-        self.0.iter().take_while(|candidate| !(candidate.is_allowed && candidate.rejection.is_none()))
+        self.0.iter().take_while(|candidate| !candidate.can_be_target())
     }
 
     /// What fits but may not be acted on, for `count` instances.
     pub fn advice(&self, count: u32) -> Vec<Advice> {
         let advise = |code, candidate: &Candidate, text: String| {
             let saving = candidate.monthly_saving_usd.map(|saving| round(saving * f64::from(count), 2));
-            let text = format!(
-                "{text}{}",
-                saving.map(|saving| format!(" It would save {} a month.", dollars(saving))).unwrap_or_default()
-            );
-            Advice {
-                evidence: json!({ "type": candidate.shape.name }),
-                monthly_saving_usd: saving,
-                ..Advice::new(code, text)
-            }
+            let money = saving.map(|saving| format!(" It would save {} a month.", dollars(saving))).unwrap_or_default();
+            let evidence = json!({ "type": candidate.shape.name });
+            Advice { evidence, monthly_saving_usd: saving, ..Advice::new(code, text + &money) }
         };
-        let other = self
-            .ahead_of_target()
-            .find(|candidate| !candidate.is_allowed && candidate.rejection.is_none())
-            .map(|candidate| {
-                let Shape { name, card, .. } = candidate.shape;
-                advise(
-                    AdviceCode::CheaperFamily,
-                    candidate,
-                    format!("{name} ({card}) holds this load. Try its speed, and then name it with `to` in the rule."),
-                )
-            });
+        let other = self.ahead_of_target().find(|candidate| !candidate.is_allowed && candidate.rejection.is_none());
+        let other = other.map(|candidate| {
+            let Shape { name, card, .. } = candidate.shape;
+            let text =
+                format!("{name} ({card}) holds this load. Try its speed, and then name it with `to` in the rule.");
+            advise(AdviceCode::CheaperFamily, candidate, text)
+        });
         let unproven = self.unproven().map(|candidate| {
-            advise(
-                AdviceCode::Unmeasured,
-                candidate,
-                format!("{} may fit, but {}.", candidate.shape.name, candidate.why_not()),
-            )
+            let text = format!("{} may fit, but {}.", candidate.shape.name, candidate.why_not());
+            advise(AdviceCode::Unmeasured, candidate, text)
         });
         other.into_iter().chain(unproven).collect()
     }
@@ -186,14 +169,20 @@ impl Ranking {
         let target = self.target().map(|target| &target.shape.name);
         let losers = self.0.iter().filter(|candidate| Some(&candidate.shape.name) != target);
         let (allowed, others): (Vec<_>, Vec<_>) = losers.partition(|candidate| candidate.is_allowed);
-        let shown = allowed
-            .into_iter()
-            .chain(others.into_iter().filter(|candidate| candidate.rejection.is_none()).take(RUNNERS_UP / 2));
-        shown.map(|candidate| json!({ "type": candidate.shape.name, "monthly_saving_usd": candidate.monthly_saving_usd, "lost_because": candidate.why_not() })).collect()
+        let others = others.into_iter().filter(|candidate| candidate.rejection.is_none()).take(OTHERS_SHOWN);
+        let describe = |it: &Candidate| {
+            let saving = it.monthly_saving_usd;
+            json!({ "type": it.shape.name, "monthly_saving_usd": saving, "lost_because": it.why_not() })
+        };
+        allowed.into_iter().chain(others).map(describe).collect()
     }
 }
 
 impl Candidate {
+    fn can_be_target(&self) -> bool {
+        self.is_allowed && self.rejection.is_none()
+    }
+
     pub fn why_not(&self) -> String {
         match &self.rejection {
             Some(Rejection::TooSmall(why)) => format!("it has {why}"),

@@ -4,8 +4,7 @@ use serde_json::Value;
 
 use super::Profile;
 use crate::domain::catalog::{self, Shape};
-use crate::domain::finding::Advice;
-use crate::domain::finding::AdviceCode;
+use crate::domain::finding::{Advice, AdviceCode};
 use crate::domain::format::{dollars, round};
 use crate::domain::prices::Tariff;
 use crate::domain::series::Series;
@@ -60,8 +59,13 @@ impl Workload<'_> {
         self.share(&self.requests, |count| count > 0.0) >= STEADY
     }
 
-    pub(super) fn saving(&self, shape: &Shape) -> Option<f64> {
+    fn saving(&self, shape: &Shape) -> Option<f64> {
         Some(round((self.tariff.monthly_usd(self.shape)? - self.tariff.monthly_usd(shape)?) * f64::from(self.count), 2))
+    }
+
+    /// Whether it could move to `shape`, and pay less.
+    pub(super) fn would_save_on(&self, shape: &Shape) -> bool {
+        shape.can_replace(self.shape) && self.saving(shape) > Some(0.0)
     }
 
     /// The cheapest shape of this service and architecture that `suits`, and that holds `profile`.
