@@ -1,6 +1,5 @@
 //! Observes notebook instances: one listing, tags for those with a GPU, and what their agents have published.
 
-use std::collections::BTreeSet;
 use std::mem::take;
 
 use async_trait::async_trait;
@@ -148,11 +147,11 @@ async fn read_metrics(
         let gpus = machine.spec.known().map_or(0, |spec| spec.accelerators);
         machine.metrics = Fetched::Known(cloud.notebook_metrics(&machine.id, gpus));
     }
-    for is_first in [true, false] {
+    for is_utilization in [true, false] {
         let wanted = chosen.iter_mut().flat_map(|(lookback, machine)| {
             let all = machine.metrics.known_mut().map(Vec::as_mut_slice).unwrap_or_default();
             let own = idle_series(&machine.id, all, *lookback);
-            own.filter(move |(signal, _)| (*signal == Signal::Utilization) == is_first).map(|(_, wanted)| wanted)
+            own.filter(move |(signal, _)| (*signal == Signal::Utilization) == is_utilization).map(|(_, wanted)| wanted)
         });
         let faults = metrics::read(cloud, wanted.collect(), request.now).await;
         metrics::note(estate, faults);
@@ -166,7 +165,7 @@ async fn read_metrics(
 }
 
 async fn read_platforms(cloud: &dyn Observe, request: ObserveRequest<'_>, estate: &mut Estate) {
-    let flagged: BTreeSet<String> = flagged_ids(judge_all(request.facts(estate)));
+    let flagged = flagged_ids(judge_all(request.facts(estate)));
     let Fetched::Known(mut notebooks) = take(&mut estate.notebooks) else { return };
     let unread = notebooks.iter_mut().filter(|it| !it.platform.is_fetched());
     for notebook in unread.filter(|it| flagged.contains(it.name()) || request.is_capture()) {

@@ -19,13 +19,10 @@ pub struct KindObserver;
 
 #[async_trait(?Send)]
 impl Observer for KindObserver {
-    /// Nothing is decided from these, and not every region or role has them, so a refusal or a service that is not there is a note.
     async fn observe(&self, cloud: &dyn Observe, request: ObserveRequest<'_>, estate: &mut Estate) {
         let mut all = Vec::new();
-        let listings = each(SpendKind::VARIANTS, SpendKind::VARIANTS.len(), async |place| {
-            (place, cloud.other_spend(*place).await)
-        })
-        .await;
+        let list = async |place: &SpendKind| (*place, cloud.other_spend(*place).await);
+        let listings = each(SpendKind::VARIANTS, SpendKind::VARIANTS.len(), list).await;
         // A denial of only some of them is of a service, and not of the region.
         let is_denied = listings.iter().all(|(_, listing)| {
             listing.as_ref().is_err_and(|fault| request.scope_set.excuses(&request.scope.region, fault))
@@ -36,12 +33,7 @@ impl Observer for KindObserver {
             for found in listing.unwrap_or_else(|fault| vec![Err(fault)]) {
                 match found {
                     Ok(spend) => all.push(spend),
-                    Err(fault)
-                        if fault.kind == FaultKind::OutOfTime
-                            || (fault.kind != FaultKind::Refused && !fault.code.is_empty()) =>
-                    {
-                        estate.note_fault(None, &fault)
-                    }
+                    Err(fault) if is_error(&fault) => estate.note_fault(None, &fault),
                     Err(fault) => {
                         estate.notes.push(format!("{which} {place} in {} is left out: {fault}.", estate.scope.region))
                     }
@@ -70,4 +62,10 @@ impl Observer for KindObserver {
     async fn look_again(&self, _: &dyn Observe, _: Vec<String>, _: &mut Estate) -> Result<(), Fault> {
         Ok(())
     }
+}
+
+/// Nothing is decided from these listings, and not every region or role has them. So a refusal is only a note, and so
+/// is a service that is not there, which gives no code.
+fn is_error(fault: &Fault) -> bool {
+    fault.kind == FaultKind::OutOfTime || (fault.kind != FaultKind::Refused && !fault.code.is_empty())
 }

@@ -85,6 +85,12 @@ pub fn selects(rule: &Rule, scope: &Scope, notebook: &Notebook) -> bool {
         && rule.takes(Identity::by_name(scope, notebook.name(), notebook.tags.known()))
 }
 
+/// Whether a `notebook` rule gives it a finding, which also depends on its cost.
+pub fn has_rule(facts: Facts<'_>, notebook: &Notebook) -> bool {
+    let cost = subject(facts, notebook).bill.monthly_usd();
+    facts.rules().any(|rule| selects(rule, &facts.estate.scope, notebook) && rule.takes_cost(cost))
+}
+
 pub fn fits(rule: &Rule, Notebook { machine, .. }: &Notebook) -> bool {
     catalog::is_accelerated(&machine.instance_type) && rule.select.matches_type(&machine.instance_type)
 }

@@ -40,7 +40,7 @@ impl Steps for StartNotebook {
             || format!("SageMaker could not start it ({})", notebook.failure.as_deref().unwrap_or("no reason given"));
         let is_new = journal.accepted_at(START).is_some_and(|at| notebook.machine.launched_at >= at);
         match notebook.status {
-            // Its stop moved its time, so this read is from before that.
+            // The stop changed its `launched_at`, so this read is from before the stop.
             Status::InService if notebook.machine.launched_at == self.launched_at && situation.has_just_begun() => {
                 Next::wait("SageMaker does not yet show it stopped")
             }
@@ -101,7 +101,7 @@ impl StartNotebook {
     }
 }
 
-/// Without our status to compare its time with, the stop is taken for ours.
+/// Whether it was stopped again after the time in our status tag. Without that tag, the stop is taken for ours.
 fn was_stopped_by_hand(notebook: &Notebook) -> bool {
     notebook.tags.known().and_then(stopped_at).is_some_and(|at| notebook.stop_began_after() > Some(at + SETTLING))
 }

@@ -3,6 +3,7 @@ use crate::domain::fetched::Fetched;
 use crate::domain::finding::{Finding, HoldCode, Verdict};
 use crate::domain::fixtures::Scene;
 use crate::domain::kinds::instance::signals::Signal;
+use crate::domain::kinds::other::data::{OtherSpend, SpendKind};
 use crate::domain::tags::{LOCAL_DISK, STOP_AT, Tags};
 use crate::domain::time::Span;
 
@@ -51,4 +52,23 @@ fn a_disk_that_is_not_shown_to_be_empty_holds_it() {
 fn a_timer_erases_no_disk_that_a_tag_keeps() {
     let tags = Fetched::Known(Tags::from_iter([(STOP_AT, "2026-03-01T00:00:00Z"), (LOCAL_DISK, "keep")]));
     assert_eq!(judged("overdue", Notebook { tags, ..using(0.0) }).holds, [HoldCode::LocalDisk]);
+}
+
+#[test]
+fn one_that_costs_too_little_for_its_rule_is_listed_as_other_spend() {
+    for (least, listed_by) in [(100, "dear"), (5000, "rest")] {
+        let mut scene = Scene::new(&format!(
+            "{{name: dear, resource: notebook, select: {{min_monthly_cost: {least}}}, when: idle}}, \
+             {{name: rest, resource: other, when: billing}}"
+        ));
+        scene.estate.notebooks = Fetched::Known(vec![using(0.0)]);
+        scene.estate.other = Fetched::Known(vec![OtherSpend {
+            place: SpendKind::NotebookInstance,
+            id: "lab".to_owned(),
+            since: None,
+            fleet: vec![("ml.g5.xlarge".to_owned(), 1)],
+            tags: Tags::default(),
+        }]);
+        assert_eq!(Vec::from_iter(scene.findings().into_iter().map(|finding| finding.rule)), [listed_by]);
+    }
 }

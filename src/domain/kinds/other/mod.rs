@@ -1,4 +1,4 @@
-//! GPU spend whose use cannot be measured or stopped from here: its age, its cost, and the lever that there is.
+//! GPU spend whose use cannot be measured or stopped from here: its age, its cost, and what its owner can do.
 //! That is Studio apps, HyperPod clusters, unused reservations and the notebooks that no rule selects.
 
 pub mod data;
@@ -17,12 +17,10 @@ use self::data::{OtherSpend, SpendKind};
 use super::judge::{Assessment, Bill, Facts, Judged, Subject};
 use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, Platform, TypeNames, notebook};
 use crate::domain::energy::Load;
-use crate::domain::finding::Advice;
-use crate::domain::finding::AdviceCode;
+use crate::domain::finding::{Advice, AdviceCode};
 use crate::domain::format::{fleet, shell_word};
 use crate::domain::kind::Kind;
-use crate::domain::policy::Identity;
-use crate::domain::policy::{Condition, Rule};
+use crate::domain::policy::{Condition, Identity, Rule};
 use crate::domain::prices::Price;
 use crate::domain::target::Target;
 use crate::domain::time::Span;
@@ -45,12 +43,7 @@ pub const DEFINITION: Definition = Definition {
     speaks_for: |estate, _| estate.other.known().is_some(),
     absorb: |estate, part| estate.other = take(&mut part.other),
     identities: |estate, see| {
-        estate
-            .other
-            .known()
-            .into_iter()
-            .flatten()
-            .for_each(|it| see(Identity::by_tags(&estate.scope, &it.id, &it.tags)))
+        estate.other.items().iter().for_each(|it| see(Identity::by_tags(&estate.scope, &it.id, &it.tags)))
     },
     plots: |_, _| Vec::new(),
     live: None,
@@ -61,7 +54,7 @@ pub const DEFINITION: Definition = Definition {
 
 pub fn judge_all(facts: Facts<'_>) -> Vec<Judged<'_>> {
     let mut judged = Vec::new();
-    for spend in facts.estate.other.known().into_iter().flatten().filter(|spend| !has_own_rule(facts, spend)) {
+    for spend in facts.estate.other.items().iter().filter(|spend| !has_own_rule(facts, spend)) {
         let subject = Subject {
             target: Target::new(Kind::Other, &spend.id),
             name: spend.tags.name(),
@@ -81,8 +74,7 @@ pub fn judge_all(facts: Facts<'_>) -> Vec<Judged<'_>> {
 /// Whether it is counted as a notebook instead.
 fn has_own_rule(facts: Facts<'_>, spend: &OtherSpend) -> bool {
     let mut notebooks = facts.estate.notebooks().iter().filter(|notebook| notebook.name() == spend.id);
-    spend.place == SpendKind::NotebookInstance
-        && notebooks.any(|own| facts.rules().any(|rule| notebook::selects(rule, &facts.estate.scope, own)))
+    spend.place == SpendKind::NotebookInstance && notebooks.any(|own| notebook::has_rule(facts, own))
 }
 
 fn bill(facts: Facts<'_>, spend: &OtherSpend) -> Bill {
@@ -130,13 +122,15 @@ fn assess(facts: Facts<'_>, spend: &OtherSpend) -> Assessment {
                 .to_owned(),
         ),
     };
-    let age = spend.since.map(|since| (facts.now - since).roughly());
-    let reason = format!("this {}{} {what}", spend.place, age.map(|age| format!(", {age} old,")).unwrap_or_default());
-    let evidence = json!({ "place": spend.place, "since": spend.since, "age_hours": spend.since.map(|since| (facts.now - since).as_seconds() / 3600) });
+    let age = spend.since.map(|since| facts.now - since);
+    let aged = age.map(|age| format!(", {} old,", age.roughly())).unwrap_or_default();
+    let reason = format!("this {}{aged} {what}", spend.place);
+    let hours = age.map(|age| age.as_seconds() / 3600);
+    let evidence = json!({ "place": spend.place, "since": spend.since, "age_hours": hours });
     Assessment { advice: vec![Advice::new(code, lever)], ..Assessment::unknown(reason).with_evidence(evidence) }
 }
 
-/// The end of a sentence. An app that a person's profile holds has that person for its owner, and any other is a space's.
+/// The command, as the end of a sentence. Only an app in a user's profile has an `owner`; any other is in a space.
 fn delete_app(spend: &OtherSpend, region: &str) -> String {
     let holder = if spend.tags.exact("owner").is_some() { "user-profile-name" } else { "space-name" };
     match Vec::from_iter(spend.id.split('/').map(shell_word)).as_slice() {
