@@ -85,8 +85,15 @@ fn judge_run<'a>(facts: Facts<'a>, tree: &'a Tree, run: &'a Run) -> Vec<Judged<'
 }
 
 fn assess(facts: Facts<'_>, tree: &Tree, run: &Run, position: usize, view: &RunView, rule: &Rule) -> Assessment {
-    if rule.when != Condition::Stale {
-        return Assessment::not_its_condition(rule.when);
+    // Each is named, so that a new condition does not compile until it is placed here.
+    match rule.when {
+        Condition::Stale => {}
+        Condition::Idle
+        | Condition::OffHours
+        | Condition::Oversized
+        | Condition::Overdue
+        | Condition::Orphaned
+        | Condition::Billing => return Assessment::not_its_condition(rule.when),
     }
     if let Err(why) = tree.listing.get() {
         return Assessment::unknown(format!("the listing of {} was cut short: {why}", tree.root));

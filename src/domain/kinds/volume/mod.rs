@@ -107,8 +107,15 @@ fn unattached_since(facts: Facts<'_>, volume: &Volume) -> Option<Time> {
 }
 
 fn assess(facts: Facts<'_>, volume: &Volume, rule: &Rule) -> Assessment {
-    if rule.when != Condition::Orphaned {
-        return Assessment::not_its_condition(rule.when);
+    // Each is named, so that a new condition does not compile until it is placed here.
+    match rule.when {
+        Condition::Orphaned => {}
+        Condition::Idle
+        | Condition::OffHours
+        | Condition::Oversized
+        | Condition::Overdue
+        | Condition::Stale
+        | Condition::Billing => return Assessment::not_its_condition(rule.when),
     }
     let (now, price) = (facts.now, facts.tariff().volume(&volume.spec));
     let cost = price.map(|price| price.monthly_usd);
