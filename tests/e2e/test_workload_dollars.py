@@ -3,8 +3,8 @@
 import pytest
 from pytest import approx
 
-from harness.cluster import EKS_NAME, SUSPEND_NOW
-from harness.cluster_nodes import HOURLY_USD, LARGE, SMALL
+from harness.cluster import EKS_NAME, SUSPEND_NOW, workload_rule
+from harness.cluster_nodes import HOURLY_USD, LARGE, NO_GPUS, SMALL
 from harness.cluster_workloads import BarePod, DaemonSet, Deployment
 from harness.kubernetes_kinds import DISRUPTION_BUDGET, NODE_POOL, POD
 from harness.policies import STOP_NOW
@@ -64,6 +64,19 @@ def test_a_node_is_not_counted_again_as_an_instance(world, cluster, way_in):
 
     assert (model.state, box.state, loose.state) == ("down", "running", "stopped")
     assert report.totals["spend_monthly_usd"] == approx(2 * MONTHLY_USD[SMALL], abs=0.02)
+
+
+def test_a_node_that_no_tag_marks_is_not_stopped_as_an_instance(world, cluster):
+    cluster.move_to_eks()
+    cluster.policy(workload_rule(select={"tags": {"team": "none"}}), STOP_NOW)
+    node, without_a_plugin, loose = (world.instance() for _ in range(3))
+    cluster.node(box=node), cluster.node(NO_GPUS, box=without_a_plugin)
+
+    report = world.apply()
+
+    assert [each.state for each in (node, without_a_plugin, loose)] == ["running", "running", "stopped"]
+    assert [report[each].holds for each in (node, without_a_plugin)] == [["managed"]] * 2
+    assert "it is a node of the Kubernetes cluster lab" in str(report[node].guards)
 
 
 def test_a_pod_that_has_finished_holds_no_gpu(world, cluster):

@@ -114,7 +114,7 @@ fn on_standby(facts: Facts<'_>, group: &Group) -> Option<Hold> {
 
 /// If so, a standing notice would be untrue of it.
 pub fn is_always_held(facts: Facts<'_>, group: &Group, rule: &Rule) -> bool {
-    let of_members = group.running().flat_map(|member| guards::cannot_stop(member, Change::Group));
+    let of_members = group.running().flat_map(|member| guards::cannot_stop(facts.estate, member, Change::Group));
     of_settings(group).into_iter().chain(of_members).any(|hold| hold.code.follows_from_settings())
         || group.running().any(|member| facts.spares(&instance::subject(facts, member)))
         || group.running().any(|member| other_hours(group, member, rule).is_some())

@@ -6,6 +6,7 @@ use super::{accelerators, before_stop};
 use crate::domain::finding::{Hold, HoldCode, Loss};
 use crate::domain::format::{bytes, gibibytes};
 use crate::domain::host::Disk;
+use crate::domain::kinds::estate::Estate;
 use crate::domain::kinds::managers::{self, Change};
 use crate::domain::kinds::replay::{Indexer, sign};
 use crate::domain::policy::{Condition, GpuMemory, Rule};
@@ -17,9 +18,9 @@ pub const DRIVERS_OWN_MIB: f64 = 100.0;
 /// More than a bare CUDA context or a desktop takes, so someone has loaded something.
 const LOADED_MIB: f64 = 1024.0;
 
-pub fn cannot_stop(instance: &Instance, change: Change) -> Vec<Hold> {
+pub fn cannot_stop(estate: &Estate, instance: &Instance, change: Change) -> Vec<Hold> {
     let setup = &instance.setup;
-    let mut holds = managed(instance, change);
+    let mut holds = managed(estate, instance, change);
     if setup.spot {
         holds.extend(match instance.spot_can_stop.get() {
             Ok(true) => None,
@@ -59,13 +60,21 @@ pub fn cannot_stop(instance: &Instance, change: Change) -> Vec<Hold> {
 }
 
 /// A tag says most about who runs it. Karpenter and Auto Scaling, for example, launch through fleets.
-fn managed(instance: &Instance, change: Change) -> Vec<Hold> {
+fn managed(estate: &Estate, instance: &Instance, change: Change) -> Vec<Hold> {
     let mut holds = managers::holds(&instance.tags, change);
     let fleet = || in_fleet(instance).filter(|_| change != Change::Group);
     if holds.iter().all(|hold| hold.code != HoldCode::Managed) {
-        holds.extend(instance.setup.operator.as_deref().map(managers::operated_by).or_else(fleet));
+        let operator = instance.setup.operator.as_deref().map(managers::operated_by);
+        holds.extend(operator.or_else(|| in_cluster(estate, instance)).or_else(fleet));
     }
     holds
+}
+
+/// A node can join a cluster without any of the usual tags.
+fn in_cluster(estate: &Estate, instance: &Instance) -> Option<Hold> {
+    let cluster = estate.clusters().iter().find(|cluster| cluster.instance_ids.contains(&instance.id))?;
+    let detail = format!("it is a node of the Kubernetes cluster {}", cluster.name);
+    Some(Hold::new(HoldCode::Managed, detail, "scale its node group down").set_in("a Kubernetes cluster"))
 }
 
 fn in_fleet(instance: &Instance) -> Option<Hold> {

@@ -223,7 +223,7 @@ pub fn add_guards(
         assessment.guards.extend(clusters.busy_peers(instance, rule, rule.window, facts.now));
         assessment.guards.extend(guards::local_disk(instance, rule, facts.now));
     }
-    assessment.guards.extend(guards::cannot_stop(instance, change));
+    assessment.guards.extend(guards::cannot_stop(facts.estate, instance, change));
     assessment.guards.extend(guards::gpu_memory(instance, rule, facts.now));
     assessment.loses = guards::losses(instance, facts.now);
 }

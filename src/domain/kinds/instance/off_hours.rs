@@ -47,7 +47,7 @@ pub fn add_terms(
         },
         monthly_usd: bill::saved_by_a_stop(facts, instance),
         is_watched: instance.metrics_source(facts.now).is_some(),
-        is_always_held: guards::cannot_stop(instance, Change::Stop)
+        is_always_held: guards::cannot_stop(facts.estate, instance, Change::Stop)
             .iter()
             .any(|hold| hold.code.follows_from_settings()),
         loses,

@@ -141,7 +141,7 @@ fn verdict(instance: &Instance, rule: &Rule, workload: &Workload<'_>, ranking: &
 fn guard(facts: Facts<'_>, instance: &Instance, rule: &Rule, clusters: &Clusters<'_>, assessment: &mut Assessment) {
     let now = facts.now;
     assessment.guards.extend(guards::doubt_about_disk(&instance.tags, rule));
-    assessment.guards.extend(guards::cannot_stop(instance, Change::Resize));
+    assessment.guards.extend(guards::cannot_stop(facts.estate, instance, Change::Resize));
     assessment.guards.extend(guards::local_disk(instance, rule, now));
     assessment.guards.extend(guards::gpu_memory(instance, rule, now));
     if instance.setup.spot && !assessment.guards.iter().any(|guard| guard.code == HoldCode::Spot) {

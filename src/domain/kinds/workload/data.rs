@@ -20,6 +20,9 @@ pub struct Cluster {
     pub nodes: Vec<Node>,
     /// Of every node, since one whose device plugin has failed offers none and still bills.
     pub node_names: BTreeSet<String>,
+    /// Likewise of every node that EC2 runs.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub instance_ids: BTreeSet<String>,
 }
 
 /// The top owner of some pods.

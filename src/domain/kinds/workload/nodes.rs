@@ -26,7 +26,7 @@ pub fn accelerated(listing: &Listing) -> Vec<Node> {
     let node = |listed: &ListedNode| {
         let pods = pods_by_node.get(&listed.name).map_or(&[][..], Vec::as_slice);
         let held: f64 = pods.iter().filter_map(|pod| pod.requests.share_of(&listed.allocatable)).sum();
-        let instance_id = listed.provider_id.rsplit('/').next().filter(|id| is_instance_id(id)).map(str::to_owned);
+        let instance_id = instance_id(listed);
         // An exporter's host name is often that of its own pod.
         let daemons = pods.iter().filter(|pod| is_daemon(pod)).map(|pod| pod.object.address.name.as_str());
         let own = [listed.name.as_str()].into_iter().chain(listed.addresses.iter().map(String::as_str));
@@ -48,6 +48,10 @@ pub fn accelerated(listing: &Listing) -> Vec<Node> {
         }
     };
     listing.nodes.values().filter(|listed| !listed.allocatable.is_empty()).map(node).collect()
+}
+
+pub fn instance_id(node: &ListedNode) -> Option<String> {
+    node.provider_id.rsplit('/').next().filter(|id| is_instance_id(id)).map(str::to_owned)
 }
 
 /// A pod or a node, in the form that the instances' tests and prices read.

@@ -59,6 +59,7 @@ impl Listing {
             workloads: Fetched::Known(workloads),
             nodes: nodes::accelerated(self),
             node_names: self.nodes.keys().cloned().collect(),
+            instance_ids: self.nodes.values().filter_map(nodes::instance_id).collect(),
         }
     }
 

@@ -7,9 +7,10 @@ use super::switch::Setting;
 use super::{id, saving};
 use crate::domain::fetched::Fetched;
 use crate::domain::finding::{Finding, HoldCode, Outcome, Verdict};
-use crate::domain::fixtures::Scene;
+use crate::domain::fixtures::{STOP_AT_ONCE, Scene};
 use crate::domain::kind::Kind;
-use crate::domain::kinds::instance::data::Metric;
+use crate::domain::kinds::group::data::Group;
+use crate::domain::kinds::instance::data::{Instance, Metric};
 use crate::domain::kinds::instance::signals::{Signal, Source};
 use crate::domain::kinds::saving::{OpenSaving, Standing, StateAfterAction};
 use crate::domain::series::MetricId;
@@ -54,6 +55,22 @@ fn a_nodes_cost_is_shared_out_whole_among_its_pods_and_what_none_requests() {
     let costs = Vec::from_iter(findings(&listing).into_iter().map(|it| (it.id, it.monthly_cost_usd.unwrap())));
     let ids = ["ml/lab/deployment/one", "ml/lab/job/busy", "ml/-/node/a"].map(str::to_owned);
     assert_eq!(costs, Vec::from_iter(ids.into_iter().zip([1035.14, 2070.28, 1035.14])));
+}
+
+#[test]
+fn a_node_with_no_managers_tag_is_held_alone_and_in_a_group() {
+    const ID: &str = "i-0123456789abcdef0";
+    let mut listing = listing();
+    listing.nodes.get_mut("a").unwrap().provider_id = format!("aws:///us-east-1a/{ID}");
+    let holds = |rule: &str, id: &str| {
+        let mut scene = Scene::new(rule);
+        scene.estate.groups = Fetched::Known(vec![Group::of("nodes", vec![Instance::idle(id, "p3.2xlarge")])]);
+        scene.estate.clusters = Fetched::Known(vec![listing.assemble("ml")]);
+        scene.first().holds
+    };
+    for rule in [STOP_AT_ONCE, "{name: g, resource: group, when: idle, for: 6h, action: scale-down}"] {
+        assert_eq!([holds(rule, ID), holds(rule, "i-2")], [vec![HoldCode::Managed], vec![]], "{rule}");
+    }
 }
 
 #[test]
