@@ -66,6 +66,17 @@ def test_a_node_is_not_counted_again_as_an_instance(world, cluster, way_in):
     assert report.totals["spend_monthly_usd"] == approx(2 * MONTHLY_USD[SMALL], abs=0.02)
 
 
+def test_a_node_whose_workloads_cost_too_little_to_report_is_counted_as_an_instance(world, cluster):
+    cluster.policy(workload_rule(select={"min_monthly_cost": 2 * MONTHLY_USD[SMALL]}), STOP_NOW)
+    box = world.instance(tags={f"kubernetes.io/cluster/{EKS_NAME}": "owned"})
+    Deployment(cluster, node=cluster.node(box=box))
+
+    report = world.sweep()
+
+    assert report.ids() == {box.id}
+    assert report.totals["spend_monthly_usd"] == approx(MONTHLY_USD[SMALL], abs=0.02)
+
+
 def test_a_node_that_no_tag_marks_is_not_stopped_as_an_instance(world, cluster):
     cluster.move_to_eks()
     cluster.policy(workload_rule(select={"tags": {"team": "none"}}), STOP_NOW)

@@ -19,7 +19,7 @@ use crate::domain::tags::OURS;
 use crate::domain::time::{HOUR, Span};
 
 type SeeIdentity<'a> = dyn FnMut(Identity<'_>) + 'a;
-type CountedInstances = fn(Facts<'_>, &BTreeSet<&str>) -> BTreeSet<String>;
+type CountedInstances = fn(&Estate, &BTreeSet<&str>) -> BTreeSet<String>;
 type LiveIn = fn(&Estate) -> Box<dyn Live + '_>;
 
 pub struct Definition {

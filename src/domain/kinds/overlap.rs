@@ -29,7 +29,7 @@ impl Overlap {
         let reported = findings.map(|finding| finding.id.as_str()).collect();
         let (scope, groups) = (&facts.estate.scope, facts.estate.groups().iter());
         Self {
-            nodes: counts.iter().flat_map(|count| count(facts, &reported)).collect(),
+            nodes: counts.iter().flat_map(|count| count(facts.estate, &reported)).collect(),
             groups: groups
                 .map(|it| (scope.clone(), it.name.clone(), it.running().map(|it| it.id.clone()).collect()))
                 .collect(),
@@ -45,7 +45,7 @@ impl Overlap {
         self.groups.extend(other.groups);
     }
 
-    /// What a rule does to a node all the same must stay in sight.
+    /// Whether to leave it out of the report. One on which a rule takes any step is always shown.
     pub fn covers(&self, finding: &Finding) -> bool {
         let is_of_nodes = |(scope, name, members): &(Scope, String, Vec<String>)| {
             *name == finding.id

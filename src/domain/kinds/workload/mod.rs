@@ -119,11 +119,11 @@ pub fn selects(rule: &Rule, scope: &Scope, workload: &Workload) -> bool {
 }
 
 /// The instances' ids of the nodes that a rule reports any part of.
-fn counted_nodes(facts: Facts<'_>, reported: &BTreeSet<&str>) -> BTreeSet<String> {
-    let is_selected = |workload: &&Workload| facts.rules().any(|rule| selects(rule, &facts.estate.scope, workload));
+fn counted_nodes(estate: &Estate, reported: &BTreeSet<&str>) -> BTreeSet<String> {
+    let is_reported = |workload: &&Workload| reported.contains(workload.id.as_str());
     let mut counted = BTreeSet::new();
-    for cluster in facts.estate.clusters() {
-        let holders = cluster.workloads().iter().filter(is_selected).flat_map(Workload::holders);
+    for cluster in estate.clusters() {
+        let holders = cluster.workloads().iter().filter(is_reported).flat_map(Workload::holders);
         let held = BTreeSet::from_iter(holders.map(|(_, share)| &share.node));
         let is_counted = |Node { machine, .. }: &&Node| {
             held.contains(&machine.id) || reported.contains(id::of_node(&cluster.name, &machine.id).as_str())
