@@ -108,8 +108,13 @@ pub enum IdSyntax {
     Name,
     /// The same, with this test of its form. Messages give it as `KIND/NAME`, since another kind may have the name too.
     QualifiedName(fn(&str) -> bool),
-    /// Several parts with slashes between. This gives it as reports show it, if it has that form.
-    Path(fn(&str) -> Option<String>),
+    /// Several parts with slashes between.
+    Path {
+        /// The id as reports show it, if the text has this form.
+        read: fn(&str) -> Option<String>,
+        /// The namespace that it is counted under.
+        namespace: fn(&str) -> Option<&str>,
+    },
     /// No command takes it.
     None,
 }
@@ -201,7 +206,7 @@ impl IdSyntax {
                 .is_some_and(|hex| hex.len() >= 8 && hex.bytes().all(|b| b.is_ascii_hexdigit())),
             Self::Name => is_sagemaker_name(text),
             Self::QualifiedName(has_form) => has_form(text),
-            Self::Path(read) => return read(text).map(Ok),
+            Self::Path { read, .. } => return read(text).map(Ok),
             Self::S3Address if S3Address::is_meant(text) => {
                 return Some(S3Address::parse(text.trim_end_matches('/')).map(|address| address.to_string()));
             }

@@ -28,11 +28,13 @@ pub use self::definition::{
     ConditionDefinition, Definition, IdSyntax, LedgerKind, Platform, RuleKey, TypeNames, WindowLimits,
 };
 use self::join::join_kinds;
-pub use self::names::{Named, could_be_id_of, kind_by_form, parse_any_name, parse_name, plain_id, spelling};
+pub use self::judge::undo_by_hand;
+pub use self::names::{
+    Named, could_be_id_of, is_unrequested, kind_by_form, namespace_of, parse_any_name, parse_name, plain_id, spelling,
+};
 use self::operation::{Effects, Next, Operation, Steps};
 pub use self::overlap::Overlap;
 pub use self::volume::SafetySnapshot;
-pub use self::workload::{is_unrequested, namespace_of, undo_by_hand};
 use super::kind::{Kind, with_kinds};
 use super::progress::Journal;
 use super::time::Time;

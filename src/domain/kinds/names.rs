@@ -2,12 +2,15 @@
 
 use strum::VariantArray;
 
-use super::Platform;
-use super::{IdSyntax, definition};
+use super::{IdSyntax, Platform, definition};
+use crate::domain::finding::Finding;
 use crate::domain::format::{either, shell_word};
 use crate::domain::kind::Kind;
 use crate::domain::tags::LONGEST_VALUE;
 use crate::domain::target::Target;
+
+/// What `--by namespace` calls the GPUs that no pod requests.
+pub const UNREQUESTED: &str = "(unrequested)";
 
 /// What someone typed for a resource. A bare name can fit several kinds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -81,6 +84,16 @@ pub fn spelling(target: &Target) -> String {
         IdSyntax::QualifiedName(_) => shell_word(&target.to_string()),
         _ => shell_word(&target.id),
     }
+}
+
+/// The namespace that a finding or an action is counted under, if its kind has namespaces.
+pub fn namespace_of(kind: Kind, id: &str) -> Option<&str> {
+    if let IdSyntax::Path { namespace, .. } = definition(kind).id { namespace(id) } else { None }
+}
+
+/// Whether it is of GPUs that no pod requests, which no reading has shown idle.
+pub fn is_unrequested(finding: &Finding) -> bool {
+    namespace_of(finding.resource, &finding.id) == Some(UNREQUESTED)
 }
 
 impl Named {

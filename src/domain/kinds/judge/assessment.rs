@@ -1,11 +1,11 @@
 //! What each kind's judge returns.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::domain::downsize::Downsize;
 use crate::domain::energy::Draw;
-use crate::domain::finding::Loss;
-use crate::domain::finding::{Advice, Hold, Verdict};
+use crate::domain::finding::{Advice, AdviceCode, Finding, Hold, Loss, Verdict};
 use crate::domain::host::DiskCopy;
 use crate::domain::kinds::{Call, OperationSpec};
 use crate::domain::off_hours::OffHours;
@@ -45,6 +45,18 @@ pub struct Assessment {
     pub spec: Option<OperationSpec>,
 }
 
+/// The evidence of the advice `undo-by-hand`.
+#[derive(Serialize, Deserialize)]
+struct ByHand {
+    command: String,
+}
+
+/// The command by which an owner can reverse a finding's action without gpusweep.
+pub fn undo_by_hand(finding: &Finding) -> Option<String> {
+    let advice = finding.advice.iter().find(|advice| advice.code == AdviceCode::UndoByHand)?;
+    ByHand::deserialize(&advice.evidence).ok().map(|by_hand| by_hand.command)
+}
+
 impl Assessment {
     pub fn flagged(reason: impl Into<String>) -> Self {
         Self::new(Verdict::Flagged, reason.into())
@@ -70,6 +82,12 @@ impl Assessment {
 
     pub fn with_evidence(self, evidence: Value) -> Self {
         Self { evidence, ..self }
+    }
+
+    /// `when` is such as "Once it is suspended".
+    pub fn advise_undo_by_hand(&mut self, when: &str, command: String) {
+        let advice = Advice::new(AdviceCode::UndoByHand, format!("{when}, this brings it back: {command}"));
+        self.advice.push(Advice { evidence: json!(ByHand { command }), ..advice });
     }
 
     pub fn is_flagged(&self) -> bool {

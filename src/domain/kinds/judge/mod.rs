@@ -8,7 +8,7 @@ mod shared_guards;
 
 use strum::VariantArray;
 
-pub use self::assessment::Assessment;
+pub use self::assessment::{Assessment, undo_by_hand};
 pub use self::bill::Bill;
 pub use self::nightly::{Nightly, not_running};
 pub use self::owners_hours::{working_hours, zone_owner};

@@ -2,6 +2,7 @@
 
 use super::objects::Address;
 use super::types::Known;
+use crate::domain::kinds::names::UNREQUESTED;
 
 /// In place of a namespace, for the GPUs of a node that no pod requests. No namespace can have this name.
 const NO_NAMESPACE: &str = "-";
@@ -25,6 +26,10 @@ pub fn of_node(cluster: &str, node: &str) -> String {
 
 pub fn cluster_of(id: &str) -> &str {
     id.split('/').next().unwrap_or_default()
+}
+
+pub fn namespace(id: &str) -> Option<&str> {
+    Id::parse(id).map(|id| if id.is_node() { UNREQUESTED } else { id.namespace })
 }
 
 /// People write `Deployment`. Other capitals are left alone, since a group's name can hold slashes too.

@@ -23,17 +23,14 @@ mod unrequested;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
-use serde::Deserialize;
-use serde_json::json;
-
 use self::data::{Cluster, Node, Pod, Workload};
 pub use self::guards::why_untouchable;
-use self::id::{Id, cluster_of};
+use self::id::cluster_of;
 use self::operation::{Held, Suspend};
 use super::estate::Estate;
 use super::judge::{Assessment, Bill, Facts, Judged, Subject};
 use super::{ConditionDefinition, Definition, IdSyntax, LedgerKind, OperationSpec, Platform, RuleKey, TypeNames};
-use crate::domain::finding::{Advice, AdviceCode, Finding, Hold, HoldCode, Verdict};
+use crate::domain::finding::{Hold, HoldCode, Verdict};
 use crate::domain::format::round;
 use crate::domain::kind::Kind;
 use crate::domain::policy::{Action, Condition, Identity, Rule};
@@ -41,11 +38,8 @@ use crate::domain::scope::Scope;
 use crate::domain::target::Target;
 use crate::domain::time::Span;
 
-/// What `--by namespace` calls the GPUs that no pod requests.
-const UNREQUESTED: &str = "(unrequested)";
-
 pub const DEFINITION: Definition = Definition {
-    id: IdSyntax::Path(id::read),
+    id: IdSyntax::Path { read: id::read, namespace: id::namespace },
     platform: Platform::Kubernetes,
     ledger: LedgerKind::Compute,
     made_of: None,
@@ -131,27 +125,6 @@ fn counted_nodes(estate: &Estate, reported: &BTreeSet<&str>) -> BTreeSet<String>
         counted.extend(cluster.nodes.iter().filter(is_counted).filter_map(|node| node.instance_id.clone()));
     }
     counted
-}
-
-/// The namespace that a finding or an action is counted under, if it is a workload's.
-pub fn namespace_of(kind: Kind, id: &str) -> Option<&str> {
-    let id = Id::parse(id).filter(|_| kind == Kind::Workload)?;
-    Some(if id.is_node() { UNREQUESTED } else { id.namespace })
-}
-
-/// Whether it is of GPUs that no pod requests, which no reading has shown idle.
-pub fn is_unrequested(finding: &Finding) -> bool {
-    namespace_of(finding.resource, &finding.id) == Some(UNREQUESTED)
-}
-
-/// The kubectl line that undoes a finding's suspension.
-pub fn undo_by_hand(finding: &Finding) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Shown {
-        command: String,
-    }
-    let advice = finding.advice.iter().find(|advice| advice.code == AdviceCode::UndoByHand)?;
-    Shown::deserialize(&advice.evidence).ok().map(|shown| shown.command)
 }
 
 fn identity<'a>(scope: &'a Scope, workload: &'a Workload) -> Identity<'a> {
@@ -241,10 +214,7 @@ fn add_suspension<'a>(
             (rule.action == Action::Tag).then_some("what has no switch can only be reported or notified");
     };
     if rule.action == Action::Suspend && workload.reverted_by.is_none() {
-        let command = switch.kubectl();
-        let advice =
-            Advice::new(AdviceCode::UndoByHand, format!("Once it is suspended, this brings it back: {command}"));
-        assessment.advice.push(Advice { evidence: json!({ "command": command }), ..advice });
+        assessment.advise_undo_by_hand("Once it is suspended", switch.kubectl());
     }
     let held = Held { uid: workload.uid.clone(), nodes: cost_by_node(facts, workload) };
     assessment.spec = Some(OperationSpec::Suspend(Suspend { switch: switch.clone(), held }));
