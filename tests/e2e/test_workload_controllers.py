@@ -9,6 +9,7 @@ from harness.cluster_workloads import (
     Job,
     KedaDeployment,
     RayCluster,
+    StatefulSet,
     check,
     held,
 )
@@ -132,6 +133,18 @@ def test_a_conflict_over_what_is_not_its_spec_is_tried_again(world, cluster):
 def test_a_change_by_its_owner_at_the_last_moment_cancels_the_suspension(world, cluster, change):
     model = Deployment(cluster)
     cluster.api.on(where=is_switch, nth=1).before(lambda: model.patch(**change))
+
+    assert (world.apply()[model].outcome, model.state) == ("cancelled", "up")
+    assert [call.status for call in cluster.api.log if is_switch(call)] == [409]
+
+
+@pytest.mark.parametrize("owner", [Deployment, StatefulSet, Job])
+@pytest.mark.parametrize(
+    "annotation", [("gpusweep/keep", "true"), ("gpusweep/snooze-until", "2099-01-01")], ids=["keep", "snooze"]
+)
+def test_an_annotation_at_the_last_moment_cancels_the_suspension(world, cluster, owner, annotation):
+    model = owner(cluster)
+    cluster.api.on(where=is_switch, nth=1).before(lambda: model.annotate(*annotation))
 
     assert (world.apply()[model].outcome, model.state) == ("cancelled", "up")
     assert [call.status for call in cluster.api.log if is_switch(call)] == [409]

@@ -130,6 +130,19 @@ def test_a_rollout_and_a_pending_terminating_or_new_pod_hold_it(world, cluster):
     assert cluster.api.mutations() == []
 
 
+@pytest.mark.parametrize(
+    "strategy",
+    [{"type": "RollingUpdate", "rollingUpdate": {"partition": 1}}, {"type": "OnDelete"}],
+    ids=["partition", "on-delete"],
+)
+def test_a_stateful_set_that_leaves_pods_as_they_are_is_not_rolling_out(world, cluster, strategy):
+    model = StatefulSet(cluster, spec={"updateStrategy": strategy})
+    model.patch(spec={"template": {"metadata": {"annotations": {"revision": "2"}}}})
+    assert model.document["status"].get("updatedReplicas", 0) == 0
+
+    assert (world.apply()[model].outcome, model.state) == ("done", "down")
+
+
 def test_a_workload_that_has_only_pending_pods_is_not_suspended(world, cluster):
     cluster.node()
     cluster.is_full = True

@@ -409,3 +409,24 @@ impl Raw<BudgetSpec, BudgetStatus> {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_stateful_set_rolls_out_until_the_pods_above_its_partition_are_updated() {
+        let is_rolling_out = |updated: u32| {
+            let raw = json!({
+                "metadata": { "name": "s", "uid": "u", "resourceVersion": "1", "creationTimestamp": "2026-03-01T00:00:00Z" },
+                "spec": { "replicas": 5, "updateStrategy": { "rollingUpdate": { "partition": 3 } } },
+                "status": { "replicas": 5, "updatedReplicas": updated },
+            });
+            let of_type = Type { api_version: "apps/v1".to_owned(), kind: "StatefulSet".to_owned() };
+            serde_json::from_str::<RawOwner>(&raw.to_string()).unwrap().into_object(&of_type).is_rolling_out
+        };
+        assert_eq!([1, 2].map(is_rolling_out), [true, false]);
+    }
+}
