@@ -2,6 +2,8 @@
 
 import math
 
+import pytest
+
 from harness.cluster import SUSPEND, SUSPEND_NOW
 from harness.cluster_nodes import LARGE
 from harness.cluster_workloads import (

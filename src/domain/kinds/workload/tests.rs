@@ -62,14 +62,16 @@ fn a_node_with_no_managers_tag_is_held_alone_and_in_a_group() {
     const ID: &str = "i-0123456789abcdef0";
     let mut listing = listing();
     listing.nodes.get_mut("a").unwrap().provider_id = format!("aws:///us-east-1a/{ID}");
-    let holds = |rule: &str, id: &str| {
-        let mut scene = Scene::new(rule);
-        scene.estate.groups = Fetched::Known(vec![Group::of("nodes", vec![Instance::idle(id, "p3.2xlarge")])]);
+    let holds = |mut scene: Scene| {
         scene.estate.clusters = Fetched::Known(vec![listing.assemble("ml")]);
         scene.first().holds
     };
-    for rule in [STOP_AT_ONCE, "{name: g, resource: group, when: idle, for: 6h, action: scale-down}"] {
-        assert_eq!([holds(rule, ID), holds(rule, "i-2")], [vec![HoldCode::Managed], vec![]], "{rule}");
+    for (id, expected) in [(ID, vec![HoldCode::Managed]), ("i-2", vec![])] {
+        let instance = Instance::idle(id, "p3.2xlarge");
+        let mut in_a_group = Scene::new("{name: g, resource: group, when: idle, for: 6h, action: scale-down}");
+        in_a_group.estate.groups = Fetched::Known(vec![Group::of("nodes", vec![instance.clone()])]);
+        assert_eq!(holds(Scene::new(STOP_AT_ONCE).with([instance])), expected, "{id} alone");
+        assert_eq!(holds(in_a_group), expected, "{id} in a group");
     }
 }
 
