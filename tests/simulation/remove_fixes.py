@@ -135,7 +135,7 @@ REMOVALS = [
         "Wake",
         "a wake is tried again",
         "domain/kinds/instance/wake.rs",
-        "journal.refusal(START).filter(|_| journal.is_by(START, run_id))",
+        "situation.refused_in_this_run(START)",
         "if GONE { journal.refusal(START) } else { CODE }",
     ),
 ]

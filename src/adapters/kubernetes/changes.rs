@@ -8,6 +8,7 @@ use super::client::{Client, NOT_FOUND};
 use super::path;
 use crate::domain::fetched::Fault;
 use crate::domain::kinds::Platform;
+use crate::domain::kinds::workload::data::Pod;
 use crate::domain::kinds::workload::id::Id;
 use crate::domain::kinds::workload::objects::Address;
 use crate::domain::kinds::workload::operation::Call;
@@ -19,21 +20,16 @@ use crate::engine::observe::workload::listing;
 impl Client<'_> {
     /// The API server refuses it with a conflict unless the object is as it was just seen.
     pub async fn set_switch(&self, Call { address, resource_version, setting, .. }: &Call) -> Result<(), Fault> {
-        let metadata = json!({ "resourceVersion": resource_version });
-        let (part, patch) = match setting {
-            Setting::Replicas(count) => ("/scale", json!({ "metadata": metadata, "spec": { "replicas": count } })),
+        let (part, mut patch) = match setting {
+            Setting::Replicas(count) => ("/scale", json!({ "spec": { "replicas": count } })),
             // KubeRay resumes only for `false`, and not when the field is removed.
-            Setting::Suspend(flag) => {
-                ("", json!({ "metadata": metadata, "spec": { "suspend": flag.unwrap_or(false) } }))
+            Setting::Suspend(flag) => ("", json!({ "spec": { "suspend": flag.unwrap_or(false) } })),
+            Setting::RunPolicy(flag) => ("", json!({ "spec": { "runPolicy": { "suspend": flag.unwrap_or(false) } } })),
+            Setting::Annotation(field, value) => {
+                ("", json!({ "metadata": { "annotations": { field.annotation(): value } } }))
             }
-            Setting::RunPolicy(flag) => {
-                ("", json!({ "metadata": metadata, "spec": { "runPolicy": { "suspend": flag.unwrap_or(false) } } }))
-            }
-            Setting::Annotation(field, value) => (
-                "",
-                json!({ "metadata": { "resourceVersion": resource_version, "annotations": { field.annotation(): value } } }),
-            ),
         };
+        patch["metadata"]["resourceVersion"] = json!(resource_version);
         self.merge_patch(&format!("{}{part}", path(address)?), &patch).await
     }
 
@@ -52,13 +48,10 @@ impl Client<'_> {
         let mut carriers = Vec::from_iter(parts.addresses());
         if !Known::named(parts.kind).is_some_and(Known::takes_annotations) {
             let pods = listing::one(self, id).await?.map(|workload| workload.pods).unwrap_or_default();
-            let address = |(of_type, name): (_, &str)| Address {
-                of_type,
-                namespace: parts.namespace.to_owned(),
-                name: name.to_owned(),
-            };
-            carriers =
-                pods.iter().flat_map(|pod| POD.types().map(|of_type| (of_type, pod.name()))).map(address).collect();
+            let namespace = || parts.namespace.to_owned();
+            let address =
+                |pod: &Pod| Address { of_type: POD.at("v1"), namespace: namespace(), name: pod.name().to_owned() };
+            carriers = pods.iter().map(address).collect();
         }
         let mut is_written = annotations.values().all(Option::is_none);
         for address in &carriers {

@@ -85,14 +85,10 @@ impl Client<'_> {
         let (mut all, mut paging, mut is_second) = (Vec::new(), Paging::default(), false);
         loop {
             let mut query = url::form_urlencoded::Serializer::new(String::new());
-            query
-                .append_pair("limit", &A_PAGE.to_string())
-                .extend_pairs(paging.token.iter().map(|token| ("continue", token)));
-            let url = format!(
-                "{path}?{}",
-                query.extend_pairs((!fields.is_empty()).then_some(("fieldSelector", fields))).finish()
-            );
-            match self.get::<Page<T>>(&url, accept).await {
+            query.append_pair("limit", &A_PAGE.to_string());
+            query.extend_pairs(paging.token.iter().map(|token| ("continue", token)));
+            query.extend_pairs((!fields.is_empty()).then_some(("fieldSelector", fields)));
+            match self.get::<Page<T>>(&format!("{path}?{}", query.finish()), accept).await {
                 Err(fault) if fault.code == EXPIRED && !is_second => {
                     (all, paging, is_second) = (Vec::new(), Paging::default(), true)
                 }
@@ -109,10 +105,6 @@ impl Client<'_> {
         }
     }
 
-    pub async fn object<T: DeserializeOwned>(&self, path: &str) -> Result<T, Fault> {
-        self.get(path, JSON).await
-    }
-
     /// Sent once: only the driver, after a fresh look, may repeat it.
     pub async fn merge_patch(&self, path: &str, patch: &Value) -> Result<(), Fault> {
         let (url, header) = (format!("{path}?fieldManager=gpusweep"), (CONTENT_TYPE, "application/merge-patch+json"));
@@ -123,7 +115,7 @@ impl Client<'_> {
         self.send(Method::POST, path, (CONTENT_TYPE, JSON), body.to_string()).await
     }
 
-    async fn get<T: DeserializeOwned>(&self, url: &str, accept: &str) -> Result<T, Fault> {
+    pub async fn get<T: DeserializeOwned>(&self, url: &str, accept: &str) -> Result<T, Fault> {
         let mut tries = 1;
         loop {
             match self.send(Method::GET, url, (ACCEPT, accept), String::new()).await {

@@ -60,7 +60,7 @@ impl Kubernetes for Client<'_> {
     }
 
     async fn object(&self, address: &Address) -> Result<Option<Object>, Fault> {
-        match Client::object::<RawOwner>(self, &path(address)?).await {
+        match self.get::<RawOwner>(&path(address)?, JSON).await {
             Err(fault) if fault.code == NOT_FOUND => Ok(None),
             found => Ok(Some(found?.into_object(&address.of_type))),
         }
@@ -75,11 +75,8 @@ impl Kubernetes for Client<'_> {
     }
 
     async fn node_pools(&self) -> Result<BTreeMap<String, NodePool>, Fault> {
-        Ok(self
-            .if_installed(&path_of(NODE_POOLS, None), JSON, |raw: Raw<_>| Some(raw.into_node_pool()))
-            .await?
-            .into_iter()
-            .collect())
+        let keep = |raw: Raw<_>| Some(raw.into_node_pool());
+        Ok(self.if_installed(&path_of(NODE_POOLS, None), JSON, keep).await?.into_iter().collect())
     }
 
     async fn exhausted_budgets(&self) -> Result<Vec<Budget>, Fault> {

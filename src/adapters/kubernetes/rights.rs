@@ -42,13 +42,11 @@ impl Client<'_> {
         };
         let mut rights = rights().into_iter();
         // A cluster that is down is asked only once.
-        let first = each(rights.next(), 1, ask).await.into_iter().collect::<Result<Vec<_>, Fault>>()?;
-        first
-            .into_iter()
-            .map(Ok)
-            .chain(each(rights, QUESTIONS_AT_ONCE, ask).await)
-            .filter_map(Result::transpose)
-            .collect()
+        let mut answers = each(rights.next(), 1, ask).await;
+        if answers.iter().all(Result::is_ok) {
+            answers.extend(each(rights, QUESTIONS_AT_ONCE, ask).await);
+        }
+        answers.into_iter().filter_map(Result::transpose).collect()
     }
 }
 

@@ -119,7 +119,7 @@ pub enum IdSyntax {
     None,
 }
 
-/// Whose resource it is.
+/// Where its resources live.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Platform {
     Aws,
@@ -139,7 +139,7 @@ pub enum TypeNames {
 }
 
 impl ConditionDefinition {
-    /// Of what is judged as an instance is.
+    /// For a kind that is judged by five-minute readings, as an instance is.
     pub const fn idle(remedies: &'static [Action], window: Span, keys: &'static [RuleKey]) -> Self {
         Self { when: Condition::Idle, remedies, window: Some(WindowLimits::of_buckets(window)), keys }
     }
@@ -183,7 +183,7 @@ impl Platform {
         }
     }
 
-    /// The other way, for one key.
+    /// The reverse of [`Self::respell`], for one key.
     pub fn read_key(self, key: &str) -> String {
         let rest = key.strip_prefix(Self::OURS_ON_KUBERNETES).filter(|_| self == Self::Kubernetes);
         rest.map_or_else(|| key.to_owned(), |rest| format!("{OURS}{rest}"))

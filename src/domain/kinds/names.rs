@@ -70,15 +70,16 @@ pub fn plain_id(text: &str) -> String {
 
 /// The same as [`parse_name`], but what has the form of no id may still be a `Name` tag.
 pub fn parse_any_name(text: &str) -> Result<Named, String> {
-    let is_tag = (1..=LONGEST_VALUE).contains(&text.trim().chars().count()) && !text.contains("://");
+    let text = text.trim();
+    let is_tag = (1..=LONGEST_VALUE).contains(&text.chars().count()) && !text.contains("://");
     let has_kind = Kind::VARIANTS.iter().any(|kind| text.starts_with(&format!("{kind}/")));
     match parse_name(text) {
-        Err(_) if is_tag && !has_kind => Ok(Named { id: text.trim().to_owned(), kinds: Vec::new(), may_be_tag: true }),
+        Err(_) if is_tag && !has_kind => Ok(Named { id: text.to_owned(), kinds: Vec::new(), may_be_tag: true }),
         parsed => parsed,
     }
 }
 
-/// As one word of a command. A bare name that turns out to be shared is refused with both spellings.
+/// How a message spells it, as one word of a command. A bare name that turns out to be shared is refused with both spellings.
 pub fn spelling(target: &Target) -> String {
     match definition(target.kind).id {
         IdSyntax::QualifiedName(_) => shell_word(&target.to_string()),
@@ -115,7 +116,7 @@ impl Named {
     }
 }
 
-/// For a press from before its kind was kept, when no two kinds had ids of one form.
+/// For a stored button press that names no kind. When those were written, no two kinds had ids of one form.
 pub fn kind_by_form(id: &str) -> Kind {
     parse_name(id).ok().and_then(|named| named.kinds.first().copied()).unwrap_or(Kind::Other)
 }

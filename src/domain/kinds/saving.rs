@@ -67,7 +67,7 @@ pub trait Live {
     fn standing(&self, saving: &OpenSaving, now: Time) -> Standing;
 }
 
-/// Every kind's.
+/// Every kind's resources as they are now.
 pub struct LiveResources<'a>(BTreeMap<Kind, Box<dyn Live + 'a>>);
 
 pub enum Standing {
@@ -87,7 +87,7 @@ pub enum Standing {
     Gone,
     /// Its resource came back, at this time if AWS gives one.
     Back(Option<Time>),
-    /// The same, by the doing of something that would do so again. With what to tell its owner.
+    /// The same, but something brought it back that would do so again. The text is for its owner.
     PutBack(Option<Time>, String),
 }
 

@@ -112,7 +112,7 @@ fn on_standby(facts: Facts<'_>, group: &Group) -> Option<Hold> {
     Some(Hold::new(HoldCode::Managed, detail, "put that member back in service, or stop it"))
 }
 
-/// If so, a standing notice would be untrue of it.
+/// Whether its settings hold it every night, so that it must get no standing notice.
 pub fn is_always_held(facts: Facts<'_>, group: &Group, rule: &Rule) -> bool {
     let of_members = group.running().flat_map(|member| guards::cannot_stop(facts.estate, member, Change::Group));
     of_settings(group).into_iter().chain(of_members).any(|hold| hold.code.follows_from_settings())

@@ -55,10 +55,10 @@ pub fn refusal(journal: &Journal) -> Option<&str> {
 }
 
 /// `None` once none is suspended by our doing. A refusal is tried again by each later run.
-pub fn resume(Situation { id, journal, run_id, .. }: Situation<'_>) -> Option<Next> {
+pub fn resume(situation @ Situation { id, journal, .. }: Situation<'_>) -> Option<Next> {
     let (_, processes) = tried(journal).filter(|(step, _)| journal.may_have_happened(step))?;
     let step = resume_step(round(journal));
-    Some(match journal.refusal(&step).filter(|_| journal.is_by(&step, run_id)) {
+    Some(match situation.refused_in_this_run(&step) {
         Some(fault) => Next::Stuck(format!("its processes {} are still suspended: {fault}", processes.join(" and "))),
         None => {
             let processes = processes.iter().copied().map(str::to_owned).collect();

@@ -11,6 +11,7 @@ use crate::domain::format::sample;
 use crate::domain::kinds::OperationSpec;
 use crate::domain::kinds::instance::data::{Instance, State};
 use crate::domain::kinds::instance::start::refusal;
+use crate::domain::kinds::instance::wake::wait_for_next_hours;
 use crate::domain::kinds::operation::{Effects, Leaves, Saves, Steps, Urgency};
 use crate::domain::progress::{GAVE_WAY, Journal};
 use crate::domain::series::Window;
@@ -58,8 +59,8 @@ impl Steps for RestoreGroup {
         if self.is_wake && self.before.has_other_capacity(group) && self.can_give_way(group, situation) {
             return Next::Note(GAVE_WAY.to_owned());
         }
-        if !journal.any_effect() && self.next_night.is_some_and(|night| (night.start..night.end).contains(&now)) {
-            return Next::Later("its owner's hours are over, so it is started before their next".to_owned());
+        if let Some(next) = wait_for_next_hours(self.next_night, now).filter(|_| !journal.any_effect()) {
+            return next;
         }
         match self.before.restore(group, situation, false) {
             Err(Unrestored::Next(next)) => next,
@@ -107,7 +108,7 @@ impl Steps for RestoreGroup {
 }
 
 impl RestoreGroup {
-    /// Before it has begun, or when all that it has left is members that would not start.
+    /// A wake can give way before it has begun, or when all that it has left is members that would not start.
     fn can_give_way(&self, group: &Group, Situation { journal, now, .. }: Situation<'_>) -> bool {
         let waiting = self.before.on_standby(group);
         let are_stopped = !waiting.is_empty() && waiting.iter().all(|instance| instance.state == State::Stopped);
@@ -116,7 +117,7 @@ impl RestoreGroup {
 }
 
 impl Before {
-    /// False once it is being deleted, and of another that has been made under its name.
+    /// Whether `group` is the one that was judged: not being deleted, and not a new one with its name.
     pub fn is_of(&self, group: &Group) -> bool {
         !group.is_being_deleted && group.created_at == self.created_at
     }
@@ -172,7 +173,7 @@ impl Before {
         let is_stale = has_just_lowered && group.min == self.min && min > 0;
         // Until its minimum is back, only the suspension keeps an alarm from terminating its members.
         if ((is_as_we_left_it && group.min < min) || is_stale) && journal.accepted_at(&step).is_none() {
-            return Err(Unrestored::Next(match refused_in_this_run(&step, situation) {
+            return Err(Unrestored::Next(match situation.refused_in_this_run(&step) {
                 Some(why) => {
                     Next::Stuck(format!("its minimum is not back at {min}, so its scaling stays suspended: {why}"))
                 }
@@ -235,20 +236,15 @@ fn bring_back(group: &Group, waiting: &[&Instance], situation: Situation<'_>) ->
         return next(Next::Poll("Auto Scaling does not yet show its members' return".to_owned()));
     }
     // Otherwise the processes, which are resumed after a refusal, would be suspended for it again and again.
-    if let Some(why) = refused_in_this_run(&step, situation) {
-        return Ok(Some(why.to_owned()));
+    if let Some(fault) = situation.refused_in_this_run(&step) {
+        return Ok(Some(fault.message.clone()));
     }
     let exit = (step, Call::ExitStandby { group: group.name.clone(), ids });
     let (step, call) = processes::suspend(group, situation).unwrap_or(exit);
-    match refused_in_this_run(&step, situation) {
-        Some(why) => Ok(Some(why.to_owned())),
+    match situation.refused_in_this_run(&step) {
+        Some(fault) => Ok(Some(fault.message.clone())),
         None => next(Next::Restore(step, call)),
     }
-}
-
-/// Each later run tries again.
-fn refused_in_this_run<'a>(step: &str, Situation { journal, run_id, .. }: Situation<'a>) -> Option<&'a str> {
-    journal.refusal(step).filter(|_| journal.is_by(step, run_id)).map(|fault| fault.message.as_str())
 }
 
 fn obstacle(group: &Group, returning: usize) -> Option<String> {

@@ -88,7 +88,7 @@ pub fn add(facts: Facts<'_>, instance: &Instance, rule: &Rule, assessment: &mut 
     } else if facts.ledger.open_operation(&target).is_none() {
         let since = instance.launched_at.max(assessment.worked_until.unwrap_or(instance.launched_at));
         let inspection = entry.and_then(|entry| entry.inspections.get(&rule.name));
-        match inspection.filter(|it| holds_good(it, rule, disk, since, facts.now)).map(|it| &it.reply) {
+        match inspection.filter(|it| is_still_valid(it, rule, disk, since, facts.now)).map(|it| &it.reply) {
             Some(reply @ Reply::Answered(answer)) if reply.objection(disk).is_none() => {
                 let contents = answer.contents.clone().unwrap_or_default();
                 weigh(facts, instance, rule, &contents, &mut preparation, assessment);
@@ -108,8 +108,8 @@ pub fn add(facts: Facts<'_>, instance: &Instance, rule: &Rule, assessment: &mut 
     }
 }
 
-/// Until the machine works or restarts, for a day at most. One that failed is tried again sooner.
-fn holds_good(inspection: &Inspection, rule: &Rule, disk: Disk, since: Time, now: Time) -> bool {
+/// An answer lasts until the machine works or restarts, and a day at most. One that failed is tried again sooner.
+fn is_still_valid(inspection: &Inspection, rule: &Rule, disk: Disk, since: Time, now: Time) -> bool {
     let lasts = if inspection.reply.objection(disk).is_some() { HOUR } else { DAY };
     inspection.settings == rule.fingerprint()
         && inspection.asked_at >= since.min(now - BUCKET)

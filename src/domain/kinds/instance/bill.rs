@@ -3,13 +3,13 @@
 use super::data::Instance;
 use super::signals::Signal;
 use crate::domain::billed::Rate;
-use crate::domain::catalog::HOURS_A_MONTH;
+use crate::domain::catalog::{self, HOURS_A_MONTH};
 use crate::domain::energy::{Draw, Load};
 use crate::domain::format::round;
 use crate::domain::kinds::judge::{Bill, Facts};
+use crate::domain::placement;
 use crate::domain::prices::Price;
 use crate::domain::time::{DAY, Time};
-use crate::domain::{catalog, placement};
 
 pub fn of(facts: Facts<'_>, instance: &Instance, in_service: bool) -> Bill {
     if !in_service {
@@ -27,7 +27,7 @@ pub fn of(facts: Facts<'_>, instance: &Instance, in_service: bool) -> Bill {
     }
 }
 
-/// In a whole month.
+/// The dollars that a stop of a whole month would save.
 pub fn saved_by_a_stop(facts: Facts<'_>, instance: &Instance) -> Option<f64> {
     let price = facts.tariff().instance(instance).map(|price| price.monthly_usd);
     if instance.setup.prepaid().is_some() { Some(0.0) } else { price }

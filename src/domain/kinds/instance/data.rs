@@ -85,7 +85,7 @@ pub struct Setup {
     pub ephemeral_ip: Option<String>,
     /// Why it last stopped, as EC2's code.
     pub stop_reason: Option<String>,
-    /// Or when it was terminated.
+    /// When it last stopped, or was terminated.
     pub stopped_at: Option<Time>,
     /// Its billing code, such as `RunInstances:0002` for Windows. `None` for a Linux that costs nothing.
     pub licence: Option<String>,
@@ -183,10 +183,6 @@ impl Metric {
     pub fn new(id: MetricId, source: Source, signal: Signal, device: Option<String>) -> Self {
         let [values, samples, lows, long_peaks, long_means] = Default::default();
         Self { id, source, signal, device, needs_power: false, values, samples, lows, long_peaks, long_means }
-    }
-
-    pub fn names_only_a_host(&self) -> bool {
-        self.id.instance_id().is_none()
     }
 
     /// Which core of its device it measures, where the device has several.
@@ -297,7 +293,7 @@ impl Instance {
     /// Why a series that names only a host could be that of a terminated instance, if one could.
     pub fn doubt_about_its_metrics(&self) -> Option<String> {
         let terminated_at = self.nameless_termination_at?;
-        let by_host = self.signals(Signal::Utilization).filter(|metric| metric.names_only_a_host());
+        let by_host = self.signals(Signal::Utilization).filter(|metric| metric.id.instance_id().is_none());
         let newest = by_host.filter_map(|metric| metric.values.known()?.newest()).map(|(at, _)| at).max()?;
         // An instance publishes for a little longer while it shuts down.
         (newest < terminated_at + BUCKET).then(|| {

@@ -16,7 +16,7 @@ use crate::domain::time::Time;
 /// The driver keeps less than this of a GPU's memory for itself.
 pub const DRIVERS_OWN_MIB: f64 = 100.0;
 /// More than a bare CUDA context or a desktop takes, so someone has loaded something.
-const LOADED_MIB: f64 = 1024.0;
+pub const LOADED_MIB: f64 = 1024.0;
 
 pub fn cannot_stop(estate: &Estate, instance: &Instance, change: Change) -> Vec<Hold> {
     let setup = &instance.setup;
@@ -181,12 +181,12 @@ pub fn while_loaded() -> String {
     format!("{} or more of GPU memory is in use", gibibytes(LOADED_MIB))
 }
 
-/// When `local_disk: keep` does.
+/// When `local_disk: keep` holds a machine.
 pub fn while_disk_is_used() -> String {
     format!("its local NVMe disk is not shown to be empty, and {LOCAL_DISK} is not discard")
 }
 
-/// When [`doubt_about_disk`] does, if it does now.
+/// When [`doubt_about_disk`] holds a machine, if it holds this one now.
 pub fn while_disk_is_in_doubt(tags: &Tags, rule: &Rule) -> Option<String> {
     doubt_about_disk(tags, rule).map(|_| format!("its {LOCAL_DISK} tag says anything but discard"))
 }

@@ -2,9 +2,8 @@
 
 use super::data::Instance;
 use super::peers::Clusters;
-use super::scheduled_job;
 use super::signals::Signal;
-use super::{accelerators, bill, guards, idle, worked_until};
+use super::{accelerators, bill, guards, idle, scheduled_job, worked_until};
 use crate::domain::hours::WorkingHours;
 use crate::domain::kind::Kind;
 use crate::domain::kinds::judge::{Assessment, Facts, Judged, Nightly};

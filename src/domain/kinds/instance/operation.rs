@@ -27,6 +27,6 @@ pub struct Seen {
     pub instance: Option<Instance>,
     /// The types that its zone offers. They are read only for a wake that finds no capacity.
     pub offered: Option<BTreeSet<String>>,
-    /// To the operation's latest question, while it gets ready to stop.
+    /// The machine's reply to the operation's latest question, while it gets ready to stop.
     pub reply: Reply,
 }

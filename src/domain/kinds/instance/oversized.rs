@@ -3,23 +3,19 @@
 use serde_json::json;
 
 use super::data::Instance;
-use super::missing;
 use super::peers::Clusters;
 use super::resize::Resize;
 use super::signals::Signal;
-use super::{accelerators, busy, guards, idle, profile};
+use super::{accelerators, busy, guards, idle, missing, profile};
 use crate::domain::catalog;
 use crate::domain::downsize::Downsize;
-use crate::domain::finding::AdviceCode;
-use crate::domain::finding::Loss;
-use crate::domain::finding::{Hold, HoldCode};
+use crate::domain::finding::{AdviceCode, Hold, HoldCode, Loss};
 use crate::domain::format::{count, gibibytes, round};
 use crate::domain::kinds::OperationSpec;
 use crate::domain::kinds::judge::{Assessment, Facts};
 use crate::domain::kinds::managers::Change;
 use crate::domain::policy::{Action, Rule};
-use crate::domain::sizing::advice;
-use crate::domain::sizing::{Question, Ranking, Workload};
+use crate::domain::sizing::{Question, Ranking, Workload, advice};
 use crate::domain::time::Span;
 
 /// A resize is a stop and a start, so it waits for this much quiet.
@@ -46,11 +42,9 @@ pub fn assess(facts: Facts<'_>, instance: &Instance, rule: &Rule, clusters: &Clu
         }
         readings.cover(expected, window, now).map(|_| window)
     };
-    let Some((readings, window)) = sources.iter().find_map(|readings| Some((readings, covers(readings).ok()?))) else {
-        return missing::assess(
-            instance,
-            &sources.iter().filter_map(|readings| covers(readings).err()).collect::<Vec<_>>().join("; "),
-        );
+    let Some(window) = sources.iter().find_map(|readings| covers(readings).ok()) else {
+        let shortfalls = Vec::from_iter(sources.iter().filter_map(|readings| covers(readings).err()));
+        return missing::assess(instance, &shortfalls.join("; "));
     };
     let Some(sized) = catalog::shape(&instance.instance_type).zip(instance.spec.known()) else {
         return Assessment::unknown(format!(
@@ -58,7 +52,7 @@ pub fn assess(facts: Facts<'_>, instance: &Instance, rule: &Rule, clusters: &Clu
             instance.instance_type
         ));
     };
-    let workload = profile::workload(facts, instance, &peaks, readings, window, sized, rule);
+    let workload = profile::workload(facts, instance, &peaks, window, sized, rule);
     let mut assessment = choose(facts, instance, rule, &workload);
     if assessment.is_flagged() {
         guard(facts, instance, rule, clusters, &mut assessment);

@@ -6,8 +6,7 @@ use super::data::Instance;
 use super::guards::DRIVERS_OWN_MIB;
 use super::idle::{SIGNS_OF_WORK, last_work};
 use super::signals::{Signal, Source};
-use crate::domain::finding::Advice;
-use crate::domain::finding::AdviceCode;
+use crate::domain::finding::{Advice, AdviceCode};
 use crate::domain::format::percent;
 use crate::domain::time::Time;
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::accelerators::{self, Readings};
 use super::data::{Instance, Spec};
+use super::guards::LOADED_MIB;
 use super::signals::Signal;
 use crate::domain::catalog::Shape;
 use crate::domain::kinds::judge::Facts;
@@ -12,20 +13,16 @@ use crate::domain::series::{Series, Window};
 use crate::domain::sizing::{Profile, Workload};
 use crate::domain::time::Time;
 
-/// More than the driver's own share and a bare CUDA context: a model is loaded there.
-const HOLDS_A_MODEL_MIB: f64 = 1024.0;
-
-/// `peaks` is the instance seen by its long maxima, and `use_of` is one source's utilization, which covers `window`.
+/// `peaks` is the instance seen by its long maxima. One source's utilization covers `window`.
 pub fn workload<'a>(
     facts: Facts<'a>,
     instance: &Instance,
     peaks: &Instance,
-    use_of: &Readings<'_>,
     window: Window,
-    sized: (&'static Shape, &Spec),
+    (shape, spec): (&'static Shape, &Spec),
     rule: &Rule,
 ) -> Workload<'a> {
-    let ((shape, spec), now, from) = (sized, facts.now, window.start);
+    let (now, from) = (facts.now, window.start);
     let covering = |view: &Instance, signal| {
         view.highest(signal).ok().flatten().filter(|series| is_sound(series, signal, window, now))
     };
@@ -37,14 +34,11 @@ pub fn workload<'a>(
     // Sources may number GPUs differently, so each is counted by itself.
     let in_use = |readings: &Readings<'_>| {
         let working = readings.units.iter().filter(|unit| unit.peaks.peak(from) >= Some(rule.floor));
-        let loaded = memory
-            .iter()
-            .flat_map(|memory| &memory.units)
-            .filter(|unit| unit.peaks.peak(from) >= Some(HOLDS_A_MODEL_MIB));
+        let loaded =
+            memory.iter().flat_map(|memory| &memory.units).filter(|unit| unit.peaks.peak(from) >= Some(LOADED_MIB));
         working.map(|unit| unit.device).chain(loaded.map(|unit| unit.device)).collect::<BTreeSet<_>>().len()
     };
-    let gpus_in_use =
-        accelerators::readings(peaks, Signal::Utilization).iter().map(in_use).fold(in_use(use_of), usize::max);
+    let gpus_in_use = accelerators::readings(peaks, Signal::Utilization).iter().map(in_use).fold(1, usize::max);
     let gpu_peak =
         peaks.highest(Signal::Utilization).ok().flatten().and_then(|series| series.peak(from)).unwrap_or(0.0);
     let ram_gib = [
@@ -59,7 +53,7 @@ pub fn workload<'a>(
         count: 1,
         tariff: facts.tariff(),
         profile: Profile {
-            gpus_in_use: u32::try_from(gpus_in_use).unwrap_or(u32::MAX).max(1),
+            gpus_in_use: u32::try_from(gpus_in_use).unwrap_or(u32::MAX),
             gpu_load: gpu_peak / 100.0 * shape.cards.min(1.0),
             vram_mib: peak(Signal::MemoryUsedMib).filter(|_| memory.is_some()),
             vram_is_summed: false,

@@ -67,7 +67,7 @@ impl Steps for Wake {
                 Next::Note(if for_capacity { FELL_BACK_FOR_CAPACITY } else { FELL_BACK }.to_owned())
             }
             _ if let Some(next) = self.instead(instance.tags.stop_at(), now) => next,
-            _ => match journal.refusal(START).filter(|_| journal.is_by(START, run_id)) {
+            _ => match situation.refused_in_this_run(START) {
                 Some(fault) if is_for_capacity(&fault.code) => {
                     Next::Stuck(refusal(fault, &instance.instance_type) + &other_types())
                 }
@@ -108,16 +108,19 @@ impl Wake {
                 false,
             ));
         }
-        let is_night = self.next_night.is_some_and(|night| (night.start..night.end).contains(&now));
-        is_night.then(|| {
-            operation::Next::Later("its owner's hours are over, so it is started before their next".to_owned())
-        })
+        wait_for_next_hours(self.next_night, now)
     }
 
     /// Whether its owner is to be told of other types.
     pub fn lacks_capacity(journal: &Journal) -> bool {
         journal.has(FELL_BACK_FOR_CAPACITY) || journal.refusal(START).is_some_and(|fault| is_for_capacity(&fault.code))
     }
+}
+
+/// For a wake so late that the hours which it was for are over.
+pub fn wait_for_next_hours<C>(next_night: Option<Window>, now: Time) -> Option<operation::Next<C>> {
+    let later = "its owner's hours are over, so it is started before their next";
+    next_night.filter(|night| (night.start..night.end).contains(&now)).map(|_| operation::Next::Later(later.to_owned()))
 }
 
 /// A sentence to add, on the cheapest types that have no less of anything. `offered` is what its zone has, if known.

@@ -2,8 +2,7 @@
 
 use super::owners_hours::doubt_about_zone;
 use super::{Facts, Subject};
-use crate::domain::finding::AdviceCode;
-use crate::domain::finding::{Advice, Hold, HoldCode};
+use crate::domain::finding::{Advice, AdviceCode, Hold, HoldCode};
 use crate::domain::kinds::spelling;
 use crate::domain::policy::{Action, Rule, TagMatch};
 use crate::domain::tags::{KEEP, SNOOZE_UNTIL, STOP_AT, Tags, TimeTag};

@@ -3,6 +3,7 @@
 
 pub use self::effects::{CallOff, Effects, Leaves, Saves, Urgency};
 use super::{LedgerKind, OperationSpec};
+use crate::domain::fetched::Fault;
 use crate::domain::finding::Finding;
 use crate::domain::off_hours::OffHours;
 use crate::domain::progress::{Conclusion, Ending, Journal, Progress, SETTLING};
@@ -43,7 +44,7 @@ pub enum Next<C> {
 
 /// What an operation is given to decide its next step.
 pub struct Situation<'a, S> {
-    /// The resource's.
+    /// The resource's id.
     pub id: &'a str,
     pub operation: &'a str,
     /// The run that is driving it now.
@@ -64,7 +65,7 @@ pub trait Steps {
     fn effects(&self, journal: &Journal) -> Effects;
     /// What takes back this one, which ran as `operation`.
     fn reversal(&self, operation: &str, has_failed: bool) -> Option<OperationSpec>;
-    /// What it will do, as an order.
+    /// What it will do, in the imperative.
     fn describe(&self) -> String;
 
     /// What ends this one before its owner's hours, if an `off-hours` rule can begin it.
@@ -139,7 +140,12 @@ impl<S> Clone for Situation<'_, S> {
 
 impl<S> Copy for Situation<'_, S> {}
 
-impl<S> Situation<'_, S> {
+impl<'a, S> Situation<'a, S> {
+    /// For a step that each later run tries again.
+    pub fn refused_in_this_run(&self, step: &str) -> Option<&'a Fault> {
+        self.journal.refusal(step).filter(|_| self.journal.is_by(step, self.run_id))
+    }
+
     /// Whether a read may still be from before the action that this operation undoes.
     pub fn has_just_begun(&self) -> bool {
         self.now - self.begun_at < SETTLING

@@ -33,7 +33,7 @@ impl Accelerators {
         self.0.is_empty()
     }
 
-    /// Of cards, slices or cores alike.
+    /// Cards, slices and cores each count as one.
     pub fn count(&self) -> u32 {
         self.0.values().sum::<f64>().ceil() as u32
     }
@@ -65,7 +65,7 @@ impl Accelerators {
     }
 }
 
-/// Beside a whole card's 1. `None` for what is no accelerator.
+/// As a fraction of a whole card. `None` for what is no accelerator.
 fn size(name: &str) -> Option<f64> {
     match name.strip_prefix(NVIDIA) {
         Some("gpu" | "gpu.shared") => Some(1.0),

@@ -18,9 +18,9 @@ pub struct Cluster {
     pub workloads: Fetched<Vec<Workload>>,
     /// Those that offer accelerators.
     pub nodes: Vec<Node>,
-    /// Of every node, since one whose device plugin has failed offers none and still bills.
+    /// The name of every node, since one whose device plugin has failed offers none and still bills.
     pub node_names: BTreeSet<String>,
-    /// Likewise of every node that EC2 runs.
+    /// The id of every node that is an EC2 instance, for the same reason.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub instance_ids: BTreeSet<String>,
 }

@@ -12,7 +12,7 @@ use crate::domain::kinds::judge::{Assessment, Facts, Subject, protections};
 use crate::domain::policy::Rule;
 use crate::domain::time::Time;
 
-/// Beside those that start with `kube-` or `openshift-`. A name that only ends in `-system` is as often a team's.
+/// As well as those that start with `kube-` or `openshift-`. A name that only ends in `-system` is as often a team's.
 const SYSTEM_NAMESPACES: [&str; 12] = [
     "amazon-cloudwatch",
     "argocd",
@@ -36,14 +36,14 @@ pub fn why_untouchable(namespace: &str, kind: &str) -> Option<&'static str> {
     why.or(kind.eq_ignore_ascii_case(DAEMON_SET.kind).then_some("gpusweep never touches a DaemonSet"))
 }
 
-/// They bind every action, as its own do.
+/// The protections on its namespace, its pods and the owners between. They bind every action, as its own do.
 pub fn other_protections(facts: Facts<'_>, subject: &Subject<'_>, workload: &Workload, rule: &Rule) -> Vec<Hold> {
     let mut seen = protections(facts, subject, rule);
     let own = seen.len();
     let mut whose_each = Vec::new();
     for (whose, tags) in &workload.other_tags {
         let holds = protections(facts, &Subject { tags: Ok(tags), ..subject.clone() }, rule);
-        // Only its own tags say whose it is.
+        // Only the workload's own tags name its owner, so another owner's unreadable time zone holds nothing.
         for hold in holds.into_iter().filter(|hold| hold.code != HoldCode::Unreadable) {
             if !seen.contains(&hold) {
                 seen.push(hold);

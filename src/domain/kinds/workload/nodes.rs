@@ -73,7 +73,7 @@ pub fn share(name: &str, node: Option<&ListedNode>, fraction: Option<f64>) -> Sh
     Share { node: name.to_owned(), region, fraction, cards: node.map_or(0, cards) }
 }
 
-/// What it offers can be slices of them.
+/// Its physical cards. What it offers to pods can be slices of them.
 fn cards(node: &ListedNode) -> u32 {
     let listed = node
         .tags

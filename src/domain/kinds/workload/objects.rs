@@ -24,7 +24,7 @@ pub struct Address {
 pub struct Object {
     pub address: Address,
     pub uid: String,
-    /// Any change to it, even of its status, gives it another.
+    /// It changes with any change to the object, even to its status.
     pub resource_version: String,
     pub generation: i64,
     pub created_at: Time,
@@ -45,7 +45,7 @@ pub struct Object {
     pub scales: Option<(String, String)>,
 }
 
-/// One that has not finished.
+/// A pod that has not finished.
 pub struct ListedPod {
     pub object: Object,
     pub node: Option<String>,
@@ -68,7 +68,7 @@ pub struct ListedNode {
     pub vcpus: Option<u32>,
 }
 
-/// Karpenter's.
+/// The settings of a Karpenter NodePool that can keep an empty node.
 pub struct NodePool {
     pub is_static: bool,
     pub never_consolidates: bool,

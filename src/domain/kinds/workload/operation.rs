@@ -23,7 +23,7 @@ pub(super) const REVERTED: &str = "a controller or a person has switched it on a
 pub struct Call {
     pub cluster: String,
     pub address: Address,
-    /// The patch is refused if the object has another by then.
+    /// The patch is refused if the object's version has changed by then.
     pub resource_version: String,
     pub setting: Setting,
 }
@@ -44,7 +44,7 @@ pub struct Suspend {
 /// What a workload held before its suspension.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Held {
-    /// The workload's.
+    /// The workload's uid, which differs from its switch's under KEDA.
     pub uid: String,
     /// The part of its cost that was on each node, from 0 to 1.
     pub nodes: BTreeMap<String, f64>,
@@ -71,7 +71,7 @@ impl Steps for Suspend {
             false if journal.has(GAVE_WAY) => Next::abandoned(REVERTED, true),
             false if journal.accepted_at(SUSPEND).is_some() || (ours && has_changed) => Next::Note(GAVE_WAY.to_owned()),
             false if has_changed => Next::abandoned("someone has changed it since it was judged", false),
-            // A label changes no generation, and no permission refuses a patch for it.
+            // A new label or annotation need not change its generation, and RBAC cannot deny a patch because of one.
             false if object.tags.spare(now) => Next::abandoned("it has just been kept or snoozed", false),
             false => Next::destructive(journal, SUSPEND, call(situation, object, switch.setting.switched_off(now))),
         }

@@ -10,7 +10,7 @@ use super::{gitops, id, nodes};
 use crate::domain::fetched::Fetched;
 use crate::domain::tags::{OURS, STATUS, Tags};
 
-/// KServe's is seven long. References can also go round in a circle.
+/// KServe's chain of owners is seven long. References can also go round in a circle.
 const LONGEST_CHAIN: usize = 12;
 /// By which the gang schedulers and Kueue know the pods of one job.
 const POD_GROUP_KEYS: [&str; 4] = [
@@ -182,7 +182,7 @@ impl Listing {
     }
 }
 
-/// KEDA then leaves the count as it finds it, and would leave it at 0 after an undo by its own annotation.
+/// A paused ScaledObject leaves the count as it finds it, so removing `paused-replicas` would not bring it back from 0.
 fn is_frozen(scaler: &Object) -> bool {
     let is_false = |value: &str| ["0", "f", "false"].contains(&value.to_lowercase().as_str());
     scaler.tags.exact("autoscaling.keda.sh/paused").is_some_and(|value| !is_false(value))

@@ -53,12 +53,8 @@ pub async fn one(api: &dyn Kubernetes, id: &str) -> Result<Option<Workload>, Fau
     let Some(Id { cluster, namespace, .. }) = Id::parse(id).filter(|id| !id.is_node()) else { return Ok(None) };
     let (listing, namespaces) =
         try_join!(with_owners(api, Some(namespace), [id.to_owned()].into()), api.namespaces(Some(namespace)))?;
-    Ok(Listing { namespaces, ..listing }
-        .assemble(cluster)
-        .workloads()
-        .iter()
-        .find(|workload| workload.id == id)
-        .cloned())
+    let cluster = Listing { namespaces, ..listing }.assemble(cluster);
+    Ok(cluster.workloads().iter().find(|workload| workload.id == id).cloned())
 }
 
 async fn with_owners(

@@ -99,7 +99,7 @@ async fn read_pass(
     faults
 }
 
-/// Until then, its GPU and its name were another pod's.
+/// Before a pod started, its GPU and its name may have been another pod's.
 fn forget_before_start(machine: &mut Instance) {
     let end = machine.launched_at.floor(BUCKET);
     for Metric { values, samples, lows, .. } in machine.metrics.known_mut().into_iter().flatten() {
