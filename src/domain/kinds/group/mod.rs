@@ -92,6 +92,11 @@ pub fn judge_all(facts: Facts<'_>) -> Vec<Judged<'_>> {
     facts.estate.groups().iter().flat_map(judge).collect()
 }
 
+/// Whether a `group` rule gives it a finding, which also depends on its cost.
+pub fn has_rule(facts: Facts<'_>, group: &Group) -> bool {
+    facts.rules_for(&subject(facts, group), |rule| fits(rule, group)).next().is_some()
+}
+
 pub fn selects(rule: &Rule, scope: &Scope, group: &Group) -> bool {
     rule.resource == Kind::Group
         && fits(rule, group)

@@ -40,6 +40,15 @@ fn behind_a_balancer(requests: impl Fn(Span) -> Option<f64>, healthy: impl Fn(Sp
 }
 
 #[test]
+fn the_members_of_one_that_costs_too_little_for_its_rule_are_reported_as_instances() {
+    for (least, expected) in [(100, &["workers"][..]), (5000, &["i-1", "i-2"])] {
+        let dear = RULE.replace("when:", &format!("select: {{min_monthly_cost: {least}}}, when:"));
+        let all = findings(&format!("{dear}, {{name: i, resource: instance, when: idle}}"), idle());
+        assert_eq!(Vec::from_iter(all.iter().map(|it| it.id.as_str())), expected);
+    }
+}
+
+#[test]
 fn it_is_worth_its_members_and_they_are_not_counted_again() {
     let instances = "{name: i, resource: instance, when: idle}";
     let all = findings(&format!("{RULE}, {instances}"), idle());

@@ -132,12 +132,8 @@ pub fn judge_all(facts: Facts<'_>) -> Vec<Judged<'_>> {
         }
         judged
     };
-    // A capture can hold groups that this policy has no rule for.
-    let unselected = facts
-        .estate
-        .groups()
-        .iter()
-        .filter(|it| !facts.rules().any(|rule| group::selects(rule, &facts.estate.scope, it)));
+    // A group can cost too little for its rule, and a capture can hold groups that this policy has no rule for.
+    let unselected = facts.estate.groups().iter().filter(|it| !group::has_rule(facts, it));
     facts.estate.instances().iter().chain(unselected.flat_map(Group::instances)).flat_map(judge).collect()
 }
 

@@ -119,7 +119,24 @@ impl<'a> Facts<'a> {
         Some(if has_opted_out { WorkingHours { week: self.policy.owners.week.clone(), ..hours } } else { hours })
     }
 
-    /// Runs every rule that selects `subject`. `fits` is the part of selection that only its kind can answer.
+    /// The rules that select `subject`. `fits` is the part of selection that only its kind can answer.
+    pub(super) fn rules_for(
+        self,
+        subject: &Subject<'_>,
+        fits: impl Fn(&Rule) -> bool,
+    ) -> impl Iterator<Item = &'a Rule> {
+        // What is off costs nothing, and still belongs to the rule that stopped it.
+        let is_off = !subject.in_service && subject.bill.monthly_usd() == Some(0.0);
+        // With its tags unreadable, any rule might select it. It is reported, and held.
+        self.rules().filter(move |rule| {
+            rule.resource == subject.target.kind
+                && fits(rule)
+                && rule.takes(self.identity(subject))
+                && (is_off || rule.takes_cost(subject.bill.monthly_usd()))
+        })
+    }
+
+    /// Runs every rule that selects `subject`.
     pub(super) fn apply_rules(
         self,
         subject: &Subject<'a>,
@@ -127,13 +144,7 @@ impl<'a> Facts<'a> {
         assess: impl Fn(&Rule) -> Assessment,
     ) -> Vec<Judged<'a>> {
         let mut judged: Vec<Judged<'a>> = Vec::new();
-        for rule in self.rules().filter(|rule| rule.resource == subject.target.kind && fits(rule)) {
-            // With its tags unreadable, any rule might select it. It is reported, and held.
-            // What is off costs nothing, and still belongs to the rule that stopped it.
-            let is_off = !subject.in_service && subject.bill.monthly_usd() == Some(0.0);
-            if !rule.takes(self.identity(subject)) || !(is_off || rule.takes_cost(subject.bill.monthly_usd())) {
-                continue;
-            }
+        for rule in self.rules_for(subject, fits) {
             let mut assessment = assess(rule);
             let owned_by = judged.iter().map(|earlier| earlier.rule).find(|earlier| earlier.when == rule.when);
             let spec = assessment.spec.take().map(Box::new);

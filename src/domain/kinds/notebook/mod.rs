@@ -87,8 +87,7 @@ pub fn selects(rule: &Rule, scope: &Scope, notebook: &Notebook) -> bool {
 
 /// Whether a `notebook` rule gives it a finding, which also depends on its cost.
 pub fn has_rule(facts: Facts<'_>, notebook: &Notebook) -> bool {
-    let cost = subject(facts, notebook).bill.monthly_usd();
-    facts.rules().any(|rule| selects(rule, &facts.estate.scope, notebook) && rule.takes_cost(cost))
+    facts.rules_for(&subject(facts, notebook), |rule| fits(rule, notebook)).next().is_some()
 }
 
 pub fn fits(rule: &Rule, Notebook { machine, .. }: &Notebook) -> bool {

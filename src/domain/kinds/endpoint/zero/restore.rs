@@ -66,7 +66,7 @@ pub(super) fn restore(
 ) -> Option<Next> {
     let Situation { journal, seen, run_id, .. } = situation;
     let is_open = |(step, _): &(String, Call)| journal.accepted_at(step).is_none();
-    let take = |(step, call): (String, Call)| match journal.refusal(&step).filter(|_| journal.is_by(&step, run_id)) {
+    let take = |(step, call): (String, Call)| match situation.refused_in_this_run(&step) {
         Some(fault) => Next::Stuck(format!("its own scaling is not yet back: {fault}")),
         None => Next::Restore(step, call),
     };
