@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::template::{Parameters, joined};
-use super::{Deployer, fit, is_denied, usage};
+use super::{Deployer, is_denied, usage};
 use crate::adapters::aws::deployment::{CodeBucket, TaggedInstance};
+use crate::domain::access::member_accounts;
 use crate::domain::policy::{Policy, Regions};
 use crate::engine::each;
 use crate::setup::Failure;
@@ -142,7 +143,7 @@ impl Deployer<'_> {
                 let fix = "give --set AgentReaders=ORGANIZATION_ID";
                 Failure::CannotRun(format!("cannot tell whose instances may download the agent ({fault}): {fix}"))
             };
-            match fit::listed_accounts(policy, &self.caller.account) {
+            match member_accounts(policy, std::slice::from_ref(&self.caller.account)) {
                 Some(accounts) => readers.extend(accounts),
                 None => readers = [self.aws.organization().await.map_err(unknown)?.id].into(),
             }

@@ -7,7 +7,7 @@ use url::{Host, Url};
 use super::template::Parameters;
 use super::{before_stop, usage};
 use crate::adapters::aws::Identity;
-use crate::domain::policy::accounts::Members;
+use crate::domain::access::{cluster_accounts, parameter_name, written_tag_keys};
 use crate::domain::policy::metrics::Prometheus;
 use crate::domain::policy::{Policy, RuleFilter, Secret};
 use crate::setup::Failure;
@@ -20,12 +20,9 @@ pub fn to_policy(parameters: &mut Parameters, policy: &Policy, caller: &Identity
     let (partition, account) = (caller.partition(), &caller.account);
     let folders = policy.rules.iter().flat_map(|rule| &rule.under);
     parameters.set_list("CheckpointBuckets", folders.map(|it| format!("arn:{partition}:s3:::{}", it.bucket)));
+    parameters.set_list("TagKeys", written_tag_keys(policy));
 
-    let keys = policy.rules.iter().filter(|rule| !rule.only_looks()).flat_map(|rule| rule.set_tags.0.keys());
-    // A comma would end the item, and to IAM a question mark is any one character.
-    parameters.set_list("TagKeys", keys.filter(|key| !key.starts_with("gpusweep:")).map(|key| key.replace(',', "?")));
-
-    let has_members = !policy.accounts.include.is_empty() || !cluster_accounts(policy, account).is_empty();
+    let has_members = !policy.accounts.include.is_empty() || cluster_accounts(policy).any(|id| id != account);
     parameters.set("ManyAccounts", has_members);
     if has_members {
         parameters.set("MemberRole", &policy.accounts.role);
@@ -34,7 +31,7 @@ pub fn to_policy(parameters: &mut Parameters, policy: &Policy, caller: &Identity
     let arn = |name: &String| match name.starts_with("arn:") {
         true => name.clone(),
         false => {
-            format!("arn:{partition}:ssm:{region}:{account}:parameter/{}", plain_name(name).trim_start_matches('/'))
+            format!("arn:{partition}:ssm:{region}:{account}:parameter/{}", parameter_name(name).trim_start_matches('/'))
         }
     };
     parameters.set_list("PrometheusWorkspaces", policy.prometheus().filter_map(Prometheus::workspace));
@@ -42,24 +39,10 @@ pub fn to_policy(parameters: &mut Parameters, policy: &Policy, caller: &Identity
     before_stop::fit(parameters, policy, partition);
 }
 
-/// Those of its clusters that are not in the stack's.
-pub fn cluster_accounts(policy: &Policy, own: &str) -> BTreeSet<String> {
-    let eks = policy.clusters.iter().filter(|cluster| cluster.is_eks());
-    eks.map(|cluster| cluster.scope(own).account).filter(|account| account != own).collect()
-}
-
-/// The other accounts that it reaches. `None` if it names a unit or the organization.
-pub fn listed_accounts(policy: &Policy, own: &str) -> Option<BTreeSet<String>> {
-    let included = policy.accounts.include.iter().filter(|members| !policy.accounts.exclude.contains(members));
-    let id = |members: &Members| if let Members::Account(id) = members { Some(id.clone()) } else { None };
-    let listed: BTreeSet<String> = included.map(id).collect::<Option<_>>()?;
-    Some(listed.into_iter().filter(|id| id != own).chain(cluster_accounts(policy, own)).collect())
-}
-
 /// The SSM parameters that every sweep would fail without.
 pub fn secrets(parameters: &Parameters, policy: &Policy) -> BTreeSet<String> {
     let named = in_ssm(policy.team_webhooks.values().chain(policy.prometheus().filter_map(Prometheus::token)));
-    let all = named.filter(|name| !name.starts_with("arn:")).map(|name| plain_name(name));
+    let all = named.filter(|name| !name.starts_with("arn:")).map(|name| parameter_name(name));
     all.chain(SECRETS.map(|name| parameters.get(name))).filter(|name| !name.is_empty()).map(str::to_owned).collect()
 }
 
@@ -94,7 +77,7 @@ pub fn check(parameters: &Parameters, policy: &Policy) -> Result<(), Failure> {
     })
 }
 
-/// A dry run would not show it.
+/// Whether its sweeps would have no way to warn owners, which a dry run does not show.
 pub fn note_on_slack(parameters: &Parameters, policy: &Policy) -> Option<String> {
     let is_mute = parameters.is_on("Apply") && parameters.get("SlackWebhookParameter").is_empty();
     let rule = rule_that_needs_slack(policy, RuleFilter::ALL).filter(|_| is_mute)?;
@@ -132,9 +115,4 @@ fn check_server(url: &Url, token: Option<&Secret>, has_subnets: bool) -> Result<
 
 fn in_ssm<'a>(secrets: impl Iterator<Item = &'a Secret>) -> impl Iterator<Item = &'a String> {
     secrets.filter_map(|secret| if let Secret::Parameter(name) = secret { Some(name) } else { None })
-}
-
-/// Without the version or the label that may follow a colon.
-fn plain_name(name: &str) -> &str {
-    name.split(':').next().unwrap_or(name)
 }

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::template::{self, Declared, Parameters, Settings, joined};
-use super::{Deployer, fit, usage, wait_for};
+use super::{Deployer, usage, wait_for};
 use crate::adapters::aws::deployment::{SetDefinition, StackSet, StackSets};
+use crate::domain::access::cluster_accounts;
 use crate::domain::format::count;
 use crate::domain::policy::Policy;
 use crate::domain::policy::accounts::{Accounts, Members};
@@ -176,7 +177,8 @@ impl Deployer<'_> {
         for members in &policy.accounts.exclude {
             left_out.extend(self.aws.accounts_of(members).await?);
         }
-        let mut units = BTreeMap::from_iter(fit::cluster_accounts(policy, own).into_iter().map(|id| (id, &root)));
+        let mut units =
+            BTreeMap::from_iter(cluster_accounts(policy).filter(|id| *id != own).map(|id| (id.clone(), &root)));
         for members in &policy.accounts.include {
             let unit = if let Members::Unit(unit) = members { unit } else { &root };
             let accounts = self.aws.accounts_of(members).await?.into_iter();

@@ -6,6 +6,7 @@ mod placeholders;
 use serde_json::{Map, Value, json};
 
 pub use self::grant::{Access, Grant, Need, Role, Test};
+pub use self::placeholders::{cluster_accounts, member_accounts, parameter_name, written_tag_keys};
 use super::policy::Policy;
 use super::s3::S3Address;
 
@@ -13,7 +14,7 @@ use super::s3::S3Address;
 const MOST_REGIONS_IN_ARNS: usize = 1;
 /// The characters, spaces apart, that IAM takes in all of a role's inline policies, and in one managed policy.
 pub const INLINE_LIMIT: usize = 10_240;
-pub const MANAGED_LIMIT: usize = 6144;
+const MANAGED_LIMIT: usize = 6144;
 
 /// Whose policy is wanted, and all that its resources are made from.
 pub struct Request<'a> {

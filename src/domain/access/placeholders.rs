@@ -1,11 +1,13 @@
-//! What each word in braces stands for in a grant.
+//! What each word in braces stands for in a grant. `deploy` sets the stack's parameters from the same lists.
+
+use std::collections::BTreeSet;
 
 use super::{MOST_REGIONS_IN_ARNS, Request};
 use crate::domain::kinds::objects_read_above;
 use crate::domain::policy::accounts::Members;
 use crate::domain::policy::clusters::{Cluster, Reach};
 use crate::domain::policy::metrics::Prometheus;
-use crate::domain::policy::{Action, Rule, WarnBy};
+use crate::domain::policy::{Action, Policy, Rule, WarnBy};
 use crate::domain::region::partition;
 use crate::domain::s3::S3Address;
 use crate::domain::tags::STATUS;
@@ -79,14 +81,11 @@ fn values(word: &str, request: &Request<'_>) -> Vec<String> {
         "own-instance" => vec!["${ec2:SourceInstanceARN}".to_owned()],
         "workspace" => policy.prometheus().filter_map(Prometheus::workspace).cloned().collect(),
         "cluster" => policy.clusters.iter().flat_map(|cluster| eks_arns(cluster, request)).collect(),
-        "member" => members(request)
-            .iter()
-            .map(|id| format!("arn:{partition}:iam::{id}:role/{}", request.member_role))
-            .collect(),
-        "tag" => {
-            let set = policy.rules.iter().filter(|rule| !rule.only_looks()).flat_map(|rule| rule.set_tags.iter());
-            [STATUS].into_iter().chain(set.map(|(key, _)| key)).map(str::to_owned).collect()
+        "member" => {
+            let ids = member_accounts(policy, &request.accounts).unwrap_or_else(|| ["*".to_owned()].into());
+            ids.iter().map(|id| format!("arn:{partition}:iam::{id}:role/{}", request.member_role)).collect()
         }
+        "tag" => [STATUS.to_owned()].into_iter().chain(written_tag_keys(policy).cloned()).collect(),
         _ => Vec::new(),
     }
 }
@@ -96,21 +95,34 @@ fn parameter(name: &str, request: &Request<'_>) -> Vec<String> {
     if name.starts_with("arn:") {
         return vec![name.to_owned()];
     }
-    // A version or a label follows a colon, and is no part of the ARN.
-    let path = literal(name.split(':').next().unwrap_or(name).trim().trim_start_matches('/'));
+    let path = literal(parameter_name(name).trim_start_matches('/'));
     expand("arn:{partition}:ssm:*:{account}:parameter/", request).into_iter().map(|start| start + &path).collect()
 }
 
-fn members(request: &Request<'_>) -> Vec<String> {
-    let named = &request.policy.accounts;
+/// Without the version or the label that may follow a colon, which is no part of its ARN.
+pub fn parameter_name(name: &str) -> &str {
+    name.split(':').next().unwrap_or(name).trim()
+}
+
+/// The accounts that a sweep from `own` enters. `None` if the policy names a unit or the organization.
+pub fn member_accounts(policy: &Policy, own: &[String]) -> Option<BTreeSet<String>> {
+    let included = policy.accounts.include.iter().filter(|members| !policy.accounts.exclude.contains(members));
     let id = |members: &Members| if let Members::Account(id) = members { Some(id.clone()) } else { None };
-    let listed: Option<Vec<String>> =
-        named.include.iter().filter(|members| !named.exclude.contains(members)).map(id).collect();
-    let of_clusters = request.policy.clusters.iter().filter_map(|cluster| match &cluster.reach {
-        Reach::Eks { account, .. } => account.clone().filter(|id| !request.accounts.contains(id)),
+    let listed: Vec<String> = included.map(id).collect::<Option<_>>()?;
+    Some(listed.into_iter().chain(cluster_accounts(policy).cloned()).filter(|id| !own.contains(id)).collect())
+}
+
+/// Those that its clusters' ARNs name.
+pub fn cluster_accounts(policy: &Policy) -> impl Iterator<Item = &String> {
+    policy.clusters.iter().filter_map(|cluster| match &cluster.reach {
+        Reach::Eks { account, .. } => account.as_ref(),
         Reach::Kubeconfig { .. } => None,
-    });
-    listed.map_or_else(|| vec!["*".to_owned()], |listed| listed.into_iter().chain(of_clusters).collect())
+    })
+}
+
+/// The keys of `set_tags` that a sweep can write.
+pub fn written_tag_keys(policy: &Policy) -> impl Iterator<Item = &String> {
+    policy.rules.iter().filter(|rule| !rule.only_looks()).flat_map(|rule| rule.set_tags.0.keys())
 }
 
 fn eks_arns(cluster: &Cluster, request: &Request<'_>) -> Vec<String> {
