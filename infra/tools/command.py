@@ -29,23 +29,17 @@ class Grant:
     sid: str = field(compare=False)
 
 
-def gpusweep(binary: Path, arguments: Sequence[str], environment: Mapping[str, str]) -> tuple[str, str]:
-    """Gives its output and its warnings."""
+def grants(binary: Path, arguments: Sequence[str], environment: Mapping[str, str]) -> list[Grant]:
+    """What `gpusweep iam` prints, in its order."""
     try:
-        ran = subprocess.run([binary, *arguments], env=environment, capture_output=True, text=True)
+        # Its warnings are about attaching the policy whole, which the templates do not.
+        ran = subprocess.run([binary, "iam", *arguments], env=environment, capture_output=True, text=True)
     except OSError as error:
         raise Failure(f"cannot run {binary} ({error.strerror}): build it first") from error
     if ran.returncode:
-        raise Failure(f"`gpusweep {arguments[0]}` failed\n{ran.stderr.rstrip()}")
-    return ran.stdout, ran.stderr
-
-
-def grants(binary: Path, arguments: Sequence[str], environment: Mapping[str, str]) -> list[Grant]:
-    """What `gpusweep iam` prints, in its order."""
-    # Its warnings are about attaching the policy whole, which the templates do not.
-    printed, _ = gpusweep(binary, ["iam", *arguments], environment)
+        raise Failure(f"`gpusweep iam` failed\n{ran.stderr.rstrip()}")
     found = []
-    for statement in json.loads(printed)["Statement"]:
+    for statement in json.loads(ran.stdout)["Statement"]:
         if unknown := statement.keys() - {"Sid", "Effect", "Action", "Resource", "Condition"}:
             raise Failure(f"{statement['Sid']} has {unknown.pop()}: teach {__file__} what that means")
         condition = json.dumps(statement.get("Condition", {}))

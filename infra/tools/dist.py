@@ -10,7 +10,6 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
-import elf
 from command import INFRA, Failure, exit_on_failure
 
 REPOSITORY = INFRA.parent
@@ -38,6 +37,9 @@ BESIDE_THE_AGENT = [
 ]
 # Zip's earliest date.
 MODIFIED_AT = 315532800
+# From an ELF header's machine to Lambda's name for it, and from that to what `uname -m` prints.
+MACHINES = {62: "x86_64", 183: "arm64"}
+KERNEL_NAMES = {"x86_64": "x86_64", "arm64": "aarch64"}
 
 
 def tarball(files: Mapping[str, Path | bytes], programs: set[Path]) -> bytes:
@@ -62,14 +64,16 @@ def function_zip(program: Path) -> bytes:
 
 
 def architecture(program: Path) -> str:
-    if not program.is_file() or not (built_for := elf.architecture(program.read_bytes())):
+    content = program.read_bytes() if program.is_file() else b""
+    built_for = MACHINES.get(int.from_bytes(content[18:20], "little"))
+    if not content.startswith(b"\x7fELF") or not built_for:
         raise Failure(f"{program} is missing, or is no Linux program: run `make release`")
     return built_for
 
 
 def named(name: str, programs: list[Path]) -> dict[str, Path]:
     """Of several programs, install.sh takes the one named for its machine."""
-    found = {f"{name}.{elf.KERNEL_NAMES[architecture(each)]}": each for each in programs}
+    found = {f"{name}.{KERNEL_NAMES[architecture(each)]}": each for each in programs}
     if len(found) < len(programs):
         raise Failure(f"two of the programs for {name} were built for one architecture")
     return {name: programs[0]} if len(programs) == 1 else found

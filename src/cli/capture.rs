@@ -39,12 +39,17 @@ pub async fn capture(settings: Settings, args: &Capture) -> Finished {
     Ok(Finish::complete_if(problems.is_empty()))
 }
 
-/// The policy, and the part of a capture that the settings ask for.
-pub async fn open_capture(settings: &Settings, path: &Path) -> Result<(Policy, offline::Capture), Failure> {
-    let policy = match settings.local_policy()? {
+/// It signs in only for a policy that is kept in AWS.
+pub async fn read_policy(settings: &Settings) -> Result<Policy, Failure> {
+    Ok(match settings.local_policy()? {
         Some(policy) => policy,
         None => with_aws!(Setup::from_settings(settings.clone()).await?.policy),
-    };
+    })
+}
+
+/// The policy, and the part of a capture that the settings ask for.
+pub async fn open_capture(settings: &Settings, path: &Path) -> Result<(Policy, offline::Capture), Failure> {
+    let policy = read_policy(settings).await?;
     let mut capture = capture_file::read(path).map_err(Failure::Usage)?;
     let scopes = || capture.estates.iter().map(|estate| &estate.scope);
     let region = settings.regions.iter().find(|region| !scopes().any(|scope| scope.region == **region));

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::capture::open_capture;
+use super::capture::{open_capture, read_policy};
 use super::output::Output;
 use super::{Finished, terminal};
 use crate::domain::diff::{self, Side};
@@ -16,7 +16,7 @@ use crate::domain::scope::{Problem, Scope};
 use crate::engine::offline::{self, Capture};
 use crate::engine::ports::Store;
 use crate::engine::records::ledger;
-use crate::report;
+use crate::report::Format;
 #[cfg(feature = "aws")]
 use crate::setup::Setup;
 use crate::setup::{Failure, Settings};
@@ -36,7 +36,7 @@ pub struct Diff {
     output: Output,
 }
 
-/// One look at all that either policy sweeps.
+/// Everything that either policy sweeps, read once.
 struct Observed {
     policies: [Policy; 2],
     /// Those of each policy, where they are known.
@@ -49,18 +49,13 @@ pub async fn diff(settings: Settings, args: &Diff) -> Finished {
     args.output.check()?;
     let [old, new] = [&args.old, &args.new].map(|policy| Settings { policy: Some(policy.clone()), ..settings.clone() });
     // Refused before anything reaches for AWS.
-    let given = [old.local_policy()?, new.local_policy()?];
-    let observed = match (&args.from, given) {
-        (Some(path), [Some(first), _]) => {
-            let (second, capture) = open_capture(&new, path).await?;
+    old.local_policy().and(new.local_policy())?;
+    let observed = match &args.from {
+        Some(path) => {
+            let (first, (second, capture)) = (read_policy(&old).await?, open_capture(&new, path).await?);
             Observed { policies: [first, second], scopes: [None, None], capture, ledgers: None }
         }
-        (Some(path), [None, _]) => {
-            let (first, (second, capture)) =
-                (with_aws!(Setup::from_settings(old).await?.policy), open_capture(&new, path).await?);
-            Observed { policies: [first, second], scopes: [None, None], capture, ledgers: None }
-        }
-        (None, _) => with_aws!(live(Setup::from_settings(old).await?, Setup::from_settings(new).await?).await?),
+        None => with_aws!(live(Setup::from_settings(old).await?, Setup::from_settings(new).await?).await?),
     };
     emit(observed, &args.output)
 }
@@ -78,7 +73,7 @@ pub async fn print(old: Setup, new: Setup) -> Finished {
             &format!("the diff leaves out the accounts that you cannot enter yourself: {closed}"),
         );
     }
-    emit(observed, &Output { format: report::Format::Table, out: None })
+    emit(observed, &Output { format: Format::Table, out: None })
 }
 
 fn emit(Observed { policies, scopes, capture, ledgers }: Observed, output: &Output) -> Finished {
@@ -94,7 +89,7 @@ fn emit(Observed { policies, scopes, capture, ledgers }: Observed, output: &Outp
         diff.notes
             .push("No store was read, so each that the old policy acts on is taken to have been warned.".to_owned());
     }
-    output.emit(&diff.errors, |out, format, layout| report::sheet::write(out, &diff, format, layout))
+    output.emit_sheet(&diff, &diff.errors, false)
 }
 
 #[cfg(feature = "aws")]

@@ -2,15 +2,13 @@
 
 use clap::Args;
 
-use super::output::Output;
+use super::output::{Output, Rows};
 use super::period::{Moment, moment, period};
 use super::{Finished, open_store};
 use crate::adapters::clock::WallClock;
-use crate::domain::policy::values;
+use crate::engine;
 use crate::engine::ports::Clock;
-use crate::report::Layout;
 use crate::setup::Settings;
-use crate::{engine, report};
 
 #[derive(Args)]
 pub struct History {
@@ -22,12 +20,8 @@ pub struct History {
     until: Option<Moment>,
     #[command(flatten)]
     output: Output,
-    /// Show this team alone
-    #[arg(long, value_name = "NAME", value_parser = values::name)]
-    team: Option<String>,
-    /// List every row in the table, however many there are
-    #[arg(long)]
-    all: bool,
+    #[command(flatten)]
+    rows: Rows,
 }
 
 pub async fn history(settings: Settings, args: &History) -> Finished {
@@ -36,8 +30,6 @@ pub async fn history(settings: Settings, args: &History) -> Finished {
     let store = open_store(&settings).await?;
     let mut timeline =
         engine::timeline::timeline(&*store, period, WallClock.now(), |scope| settings.allows(scope)).await?;
-    args.team.iter().for_each(|team| timeline.narrow_to(team));
-    args.output.emit(&[], |out, format, layout| {
-        report::sheet::write(out, &timeline, format, Layout { all: args.all, ..layout })
-    })
+    args.rows.team.iter().for_each(|team| timeline.narrow_to(team));
+    args.output.emit_sheet(&timeline, &[], args.rows.all)
 }

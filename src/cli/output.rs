@@ -10,6 +10,7 @@ use crate::adapters::files;
 use crate::domain::attribution::{By, View};
 use crate::domain::policy::values;
 use crate::domain::scope::Problem;
+use crate::report::sheet::{self, Tabular};
 use crate::report::{Format, Layout};
 use crate::setup::Failure;
 
@@ -31,6 +32,17 @@ pub struct Grouping {
     /// Show this team alone
     #[arg(long, value_name = "NAME", value_parser = values::name)]
     pub team: Option<String>,
+}
+
+/// Which rows a table lists.
+#[derive(Args)]
+pub struct Rows {
+    /// Show this team alone
+    #[arg(long, value_name = "NAME", value_parser = values::name)]
+    pub team: Option<String>,
+    /// List every row in the table, however many there are
+    #[arg(long)]
+    pub all: bool,
 }
 
 /// For output that is no report.
@@ -56,6 +68,11 @@ impl Output {
     /// Finds out now, rather than after the work, that the report could not be kept.
     pub fn check(&self) -> Result<(), Failure> {
         self.out.as_deref().map_or(Ok(()), check_writable)
+    }
+
+    /// `all` lists every row in the table.
+    pub fn emit_sheet(&self, result: &impl Tabular, errors: &[Problem], all: bool) -> Finished {
+        self.emit(errors, |out, format, layout| sheet::write(out, result, format, Layout { all, ..layout }))
     }
 
     /// Writes a report that has these `errors`.

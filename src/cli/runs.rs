@@ -5,7 +5,6 @@ use clap::Args;
 use super::Finished;
 use super::output::{Grouping, Output};
 use crate::engine::training;
-use crate::report;
 use crate::setup::Settings;
 #[cfg(feature = "aws")]
 use crate::setup::Setup;
@@ -28,5 +27,5 @@ pub async fn runs(settings: Settings, args: &Runs) -> Finished {
     let (store, _) = setup.optional_store().await?;
     let run = setup.run(store.as_deref(), setup.scope_set().await?);
     let runs = training::runs(&run, args.days, &args.grouping.view()).await;
-    args.output.emit(&runs.errors, |out, format, layout| report::sheet::write(out, &runs, format, layout))
+    args.output.emit_sheet(&runs, &runs.errors, false)
 }

@@ -4,18 +4,16 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 
 use super::Finished;
-use super::output::Output;
+use super::output::{Output, Rows};
 use super::period::{Moment, moment, period};
 use crate::adapters::clock::WallClock;
 use crate::domain::attribution::{By, View};
-use crate::domain::policy::values;
+use crate::engine;
 use crate::engine::ScopeSet;
 use crate::engine::ports::Clock;
-use crate::report::Layout;
 use crate::setup::Settings;
 #[cfg(feature = "aws")]
 use crate::setup::Setup;
-use crate::{engine, report};
 
 #[derive(Args)]
 pub struct Savings {
@@ -30,12 +28,8 @@ pub struct Savings {
     /// What to add the figures up by
     #[arg(long, default_value = "team", value_parser = by(), ignore_case = true)]
     by: By,
-    /// Show this team alone
-    #[arg(long, value_name = "NAME", value_parser = values::name)]
-    team: Option<String>,
-    /// List every row in the table, however many there are
-    #[arg(long)]
-    all: bool,
+    #[command(flatten)]
+    rows: Rows,
 }
 
 fn by() -> impl TypedValueParser<Value = By> {
@@ -50,10 +44,9 @@ pub async fn savings(settings: Settings, args: &Savings) -> Finished {
     let period = period(args.since, args.until, WallClock.now())?;
     let setup = Setup::from_settings(settings).await?;
     let store = setup.required_store().await?;
-    let (run, view) = (setup.run(Some(&*store), ScopeSet::default()), View { by: args.by, team: args.team.clone() });
+    let (run, view) =
+        (setup.run(Some(&*store), ScopeSet::default()), View { by: args.by, team: args.rows.team.clone() });
     let savings =
         engine::savings::savings(&run, &*store, &view, period, |it| setup.settings.allows(&it.scope())).await?;
-    args.output.emit(&savings.errors, |out, format, layout| {
-        report::sheet::write(out, &savings, format, Layout { all: args.all, ..layout })
-    })
+    args.output.emit_sheet(&savings, &savings.errors, args.rows.all)
 }

@@ -100,8 +100,7 @@ enum NoOneInstance {
 
 async fn by_id(setup: &Setup, target: &Named) -> Result<(Scope, Instance), Failure> {
     let (scope, _) = locate::require(setup, target).await?;
-    let found = observe::instance::instance(&*setup.aws.observer(&scope), &target.id).await;
-    let found = found.map_err(|fault| Failure::CannotRun(fault.message))?;
+    let found = observe::instance::instance(&*setup.aws.observer(&scope), &target.id).await?;
     Ok((scope, found.ok_or_else(|| locate::not_found(setup, target))?))
 }
 

@@ -71,10 +71,9 @@ pub async fn timer(settings: Settings, timed: &Timed) -> Finished {
     let (cloud, overdue) = (setup.aws.observer(&scope), setup.policy.rules.iter());
     let rules = overdue.filter(|rule| rule.when == Condition::Overdue && rule.action == Action::Stop);
     let found = match target.kind {
-        Kind::Notebook => of_notebook(&*cloud, &scope, id, rules).await,
-        _ => of_instance(&*cloud, &scope, id, rules).await,
+        Kind::Notebook => of_notebook(&*cloud, &scope, id, rules).await?,
+        _ => of_instance(&*cloud, &scope, id, rules).await?,
     };
-    let found = found.map_err(|fault| Failure::CannotRun(fault.message))?;
     let Timeable { machine, is_selected, loss } = found.ok_or_else(|| locate::not_found(&setup, &named))?;
     if !machine.is_accelerated() {
         return Err(Failure::Usage(format!(

@@ -6,12 +6,12 @@ use super::Finished;
 use super::output::{Grouping, Output};
 use super::period::{Moment, moment, period};
 use crate::adapters::clock::WallClock;
+use crate::engine;
 use crate::engine::ScopeSet;
 use crate::engine::ports::Clock;
 use crate::setup::Settings;
 #[cfg(feature = "aws")]
 use crate::setup::Setup;
-use crate::{engine, report};
 
 #[derive(Args)]
 pub struct Trend {
@@ -32,5 +32,5 @@ pub async fn trend(settings: Settings, args: &Trend) -> Finished {
     let store = setup.required_store().await?;
     let (run, view) = (setup.run(Some(&*store), ScopeSet::default()), args.grouping.view());
     let trend = engine::trend::trend(&run, &*store, &view, since, |scope| setup.settings.allows(scope)).await?;
-    args.output.emit(&trend.errors, |out, format, layout| report::sheet::write(out, &trend, format, layout))
+    args.output.emit_sheet(&trend, &trend.errors, false)
 }

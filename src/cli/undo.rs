@@ -7,8 +7,7 @@ use futures::future::OptionFuture;
 use super::{Finish, Finished, locate, signals, terminal};
 use crate::domain::finding::{Finding, Outcome};
 use crate::domain::format::either;
-use crate::domain::kinds::{LedgerKind, parse_any_name};
-use crate::domain::kinds::{Platform, definition};
+use crate::domain::kinds::{LedgerKind, Platform, definition, parse_any_name};
 use crate::domain::scope::Scope;
 use crate::engine::ports::Notify;
 use crate::engine::undo::{self, Candidate};
@@ -104,7 +103,7 @@ pub async fn undo(settings: Settings, subject: &str, yes: bool) -> Finished {
         })
     });
     for (Candidate { finding, .. }, (outcome, note)) in results {
-        let id = if is_alone(&setup, finding) {
+        let id = if is_account_obvious(&setup, finding) {
             finding.id.clone()
         } else {
             format!("{} in {}", finding.id, finding.account)
@@ -123,11 +122,15 @@ pub async fn undo(settings: Settings, subject: &str, yes: bool) -> Finished {
     Ok(Finish::complete_if(all_went_well))
 }
 
-/// Whether its account goes without saying.
-fn is_alone(setup: &Setup, finding: &Finding) -> bool {
+/// Whether a message need not name its account.
+fn is_account_obvious(setup: &Setup, finding: &Finding) -> bool {
     (!setup.has_members() && finding.account == setup.caller.account) || finding.scope().is_cluster()
 }
 
 fn place(setup: &Setup, finding: &Finding) -> String {
-    if is_alone(setup, finding) { finding.region.clone() } else { format!("{} of {}", finding.region, finding.account) }
+    if is_account_obvious(setup, finding) {
+        finding.region.clone()
+    } else {
+        format!("{} of {}", finding.region, finding.account)
+    }
 }

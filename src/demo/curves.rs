@@ -48,7 +48,7 @@ pub fn serving(seed: u32, level: f64, ago: Span) -> f64 {
     (level * (0.45 + 0.4 * daylight + 0.15 * noise(seed, ago))).round()
 }
 
-/// A monitoring agent's own stir, well under any floor.
+/// The little that a monitoring agent uses, well under any floor.
 pub fn at_rest(seed: u32, ago: Span) -> f64 {
     if noise(seed, ago) < 0.06 { 1.0 } else { 0.0 }
 }

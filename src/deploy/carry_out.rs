@@ -8,7 +8,7 @@ use crate::setup::Failure;
 
 pub struct Deployed {
     pub stack: Stack,
-    /// A member that fails spoils only itself.
+    /// Those of members, which do not stop the deployment.
     pub failures: Vec<String>,
 }
 
@@ -46,7 +46,8 @@ impl Deployer<'_> {
             Step::Update(stack, preview) => {
                 // Otherwise owners there would be warned of actions that then fail.
                 if let Some(set) = members {
-                    failures = set.update(self, set.wanted_ahead(parameters, &stack.outputs)).await.unwrap_or_else(one);
+                    failures =
+                        set.update(self, set.wanted_ahead(parameters, &stack.outputs)).await.unwrap_or_else(outdated);
                 }
                 self.console.say(&format!("Updating {}", self.stack_name));
                 self.update(stack, preview).await?
@@ -54,7 +55,7 @@ impl Deployer<'_> {
             Step::Keep(stack) => stack.clone(),
         };
         if let Some(set) = members {
-            failures.extend(set.complete(self, set.wanted(parameters, &stack.outputs)).await.unwrap_or_else(one));
+            failures.extend(set.complete(self, set.wanted(parameters, &stack.outputs)).await.unwrap_or_else(outdated));
         }
         failures.sort();
         failures.dedup();
@@ -62,7 +63,7 @@ impl Deployer<'_> {
     }
 }
 
-fn one(failure: Failure) -> Vec<String> {
+fn outdated(failure: Failure) -> Vec<String> {
     vec![format!("the members' StackSet is not up to date: {failure}")]
 }
 

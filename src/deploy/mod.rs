@@ -25,7 +25,8 @@ pub use self::template::{Parameters, Settings};
 use crate::adapters::aws::deployment::Stack;
 use crate::adapters::aws::{Aws, Identity};
 use crate::domain::fetched::Fault;
-use crate::setup::{self, Failure};
+use crate::domain::policy::Policy;
+use crate::setup::{self, Failure, Setup};
 
 /// Long, since taking a function out of a VPC is slow.
 const PATIENCE: Duration = Duration::from_mins(60);
@@ -47,7 +48,7 @@ pub trait Console {
 
 /// One stack, in the caller's account and region.
 pub struct Deployer<'a> {
-    pub aws: Aws,
+    aws: Aws,
     pub stack_name: &'a str,
     caller: Identity,
     region: String,
@@ -66,12 +67,17 @@ impl<'a> Deployer<'a> {
         format!("account {} in {}", self.caller.account, self.region)
     }
 
+    /// For a look at the estate with the caller's own rights.
+    pub fn setup(&self, settings: setup::Settings, policy: Policy) -> Result<Setup, Failure> {
+        Setup::signed_in(self.aws.clone(), self.caller.clone(), settings, policy)
+    }
+
     fn note_all(&self, notes: impl IntoIterator<Item = String>) {
         notes.into_iter().for_each(|note| self.console.note(&note));
     }
 }
 
-/// Looks, ever less often, until `look` gives something. `what` is the thing waited for.
+/// Polls, with a growing wait, until `look` gives something. `what` is the thing waited for.
 async fn wait_for<T>(what: &str, mut look: impl AsyncFnMut() -> Result<Option<T>, Fault>) -> Result<T, Failure> {
     let (give_up_at, mut wait) = (Instant::now() + PATIENCE, Duration::from_millis(250));
     let lost =
@@ -98,10 +104,4 @@ fn usage(why: impl Into<String>) -> Failure {
 
 fn is_denied(fault: &Fault) -> bool {
     fault.code.starts_with("AccessDenied") || ["AuthFailure", "UnauthorizedOperation"].contains(&fault.code.as_str())
-}
-
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Self {
-        Self::CannotRun(fault.message)
-    }
 }

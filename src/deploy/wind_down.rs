@@ -54,7 +54,7 @@ impl Deployer<'_> {
         Ok((!owed.is_empty()).then(|| in_words(&owed)))
     }
 
-    /// A stack that may act does not while it is paused. Whoever may not read the store is told nothing.
+    /// Says that a pause keeps the stack from acting. It says nothing if the caller may not read the store.
     pub(super) async fn note_pauses(&self, stack: &Stack) {
         let Ok(store) = self.store(stack).await else { return };
         let holds = pause::read(&store).await.unwrap_or_default().in_force(WallClock.now());
@@ -105,7 +105,7 @@ impl Deployer<'_> {
             .collect())
     }
 
-    /// Gives what stands in the way. A scope that fails is not tried again, and holds up no other.
+    /// Gives a line for each thing that is not back. A scope that fails is not tried again, and holds up no other.
     async fn bring_back(&self, stack: &Stack, store: &dyn Store, extent: Extent) -> Result<Vec<String>, Failure> {
         let (function, give_up_at) = (output(stack, "FunctionName")?, Instant::now() + PATIENCE);
         let (mut failed, mut problems, mut wait) = (Vec::new(), Vec::new(), Duration::ZERO);

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Check, Verdict};
 use crate::domain::finding::{self, AdviceCode, Finding};
 use crate::domain::format::{dollars, round, sample};
-use crate::domain::kinds::is_unrequested;
-use crate::domain::kinds::{RuleKey, definition, spelling};
+use crate::domain::kinds::{RuleKey, definition, is_unrequested, spelling};
 use crate::domain::policy::metrics::{MetricSources, OwnName};
 use crate::domain::report::Report;
 

@@ -16,9 +16,8 @@ use crate::domain::fetched::SignInError;
 use crate::domain::format::{count, sample};
 use crate::domain::report::SCHEMA;
 use crate::domain::scope::Problem;
-use crate::engine::ScopeSet;
+use crate::engine::{self, ScopeSet};
 use crate::setup::{Failure, Settings, Setup};
-use crate::{engine, setup};
 
 pub const CREDENTIALS: &str = "credentials";
 
@@ -82,17 +81,12 @@ pub async fn examine(settings: Settings, questions: &Questions) -> Result<Diagno
 }
 
 async fn checks(settings: Settings, questions: &Questions) -> Result<Vec<Check>, Failure> {
-    let aws = setup::connect().await?;
-    let open = async |settings: Settings| {
-        let policy = settings.local_policy()?;
-        Setup::new(aws.clone(), settings, policy).await
-    };
-    let (setup, policy) = match open(settings.clone()).await {
+    let (setup, policy) = match Setup::from_settings(settings.clone()).await {
         Ok(setup) => {
             let verdict = policy(&setup);
             (setup, verdict)
         }
-        Err(failure) => match open(Settings { policy: None, ..settings }).await {
+        Err(failure) => match Setup::from_settings(Settings { policy: None, ..settings }).await {
             Ok(setup) => {
                 let fix = "correct it, and try it with gpusweep check. The checks below use the built-in audit";
                 (setup, Verdict::failed(failure.to_string(), fix))

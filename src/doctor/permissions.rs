@@ -25,7 +25,7 @@ struct Tally {
     lacking: Vec<String>,
     lacks_only_optional: bool,
     unchecked: Vec<String>,
-    /// Whether the simulator itself was out of reach, and not just one question to it.
+    /// Whether no simulation worked at all, as opposed to that of one statement.
     is_shut_out: bool,
 }
 

@@ -34,10 +34,10 @@ const SECRET_KEPT_FOR: Duration = Duration::from_mins(5);
 pub struct Buttons {
     secret: RefCell<Option<(String, Instant)>>,
     /// Kept from press to press, and with it the members' credentials.
-    reaching: OnceCell<Result<Aws, Fault>>,
+    with_members: OnceCell<Result<Aws, Fault>>,
 }
 
-/// An HTTP status, and words that give a stranger nothing.
+/// An HTTP status, and a reason that is safe to show to anyone.
 type Refusal = (u16, &'static str);
 
 pub fn is_request(event: &Value) -> bool {
@@ -47,14 +47,16 @@ pub fn is_request(event: &Value) -> bool {
 impl Buttons {
     pub async fn answer(&self, aws: &Aws, request: &Value, function_arn: &str) -> Value {
         let give_up_at = Instant::now() + ANSWER_WITHIN;
-        let reaching = self.reaching.get_or_init(|| reach_members(aws, function_arn));
-        let aws = reaching.as_ref().unwrap_or(aws).with_time_left(ANSWER_WITHIN, KEPT_FOR_REPLYING);
+        let with_members = self.with_members.get_or_init(|| reach_members(aws, function_arn));
+        let aws = with_members.as_ref().unwrap_or(aws).with_time_left(ANSWER_WITHIN, KEPT_FOR_REPLYING);
         let (status, text) = match self.read(&aws, request).await {
             Ok(press) => {
                 if let Some(press) = press {
-                    let _ =
-                        timeout_at(give_up_at, honour(&aws, reaching.as_ref().err(), function_arn, &press, give_up_at))
-                            .await;
+                    let _ = timeout_at(
+                        give_up_at,
+                        honour(&aws, with_members.as_ref().err(), function_arn, &press, give_up_at),
+                    )
+                    .await;
                 }
                 (200, "")
             }

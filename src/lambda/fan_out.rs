@@ -11,7 +11,7 @@ use crate::domain::report::{Gathered, Heading, Mode, Report};
 use crate::domain::s3::S3Address;
 use crate::domain::scope::Scope;
 use crate::domain::time::Span;
-use crate::engine::ports::{Clock, Notify};
+use crate::engine::ports::Clock;
 use crate::engine::records::fan_out::{self, RunPlan, ScopeResult};
 use crate::engine::{Messages, Run, ScopeSet, each, sweep};
 use crate::setup::Failure;
@@ -58,11 +58,10 @@ impl Invocation {
         if !fan_out::claim(&*self.store, &run_id, &scope).await? {
             return Ok(json!({ "saved": null }));
         }
-        let notify = slack.as_ref().map(|slack| slack as &dyn Notify);
         let run = Run {
             id: run_id.clone(),
             messages: Messages::shared(),
-            ..self.setup.run_under(options, scope_set, notify)
+            ..self.setup.run_under(options, scope_set, slack.as_ref())
         };
         let mut gathered = self.sweep_if_still_covered(&run, &scope).await;
         gathered.notes.extend(slack.iter().flat_map(|slack| slack.take_notes()));

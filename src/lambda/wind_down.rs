@@ -7,7 +7,7 @@ use crate::adapters::clock::WallClock;
 use crate::adapters::environment::is_on;
 use crate::domain::policy::RuleFilter;
 use crate::domain::scope::Scope;
-use crate::engine::ports::{Clock, Notify};
+use crate::engine::ports::Clock;
 use crate::engine::records::pause;
 use crate::engine::{ScopeSet, wind_down};
 use crate::setup::Failure;
@@ -27,7 +27,7 @@ impl Invocation {
         let slack = slack.unwrap_or_default();
         let (only, deadline) = (RuleFilter::ALL, Some(self.deadline));
         let options = SweepOptions { only, store: Some(store), apply: true, deadline, interrupt: None };
-        let run = self.setup.run_under(options, ScopeSet::default(), slack.as_ref().map(|slack| slack as &dyn Notify));
+        let run = self.setup.run_under(options, ScopeSet::default(), slack.as_ref());
         Ok(json!({ "errors": wind_down::wind_down(&run, store, scope).await? }))
     }
 }

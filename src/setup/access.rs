@@ -22,24 +22,17 @@ impl Settings {
             _ => vec![self.policy.clone(), variable(GRID), variable(WEBHOOK), variable(BOT_TOKEN)],
         };
         let sources: Vec<String> = sources.into_iter().flatten().collect();
-        let teams = policy.team_webhooks.values().filter(|_| role == Role::Sweeper).filter_map(|secret| match secret {
-            Secret::Parameter(name) => Some(format!("ssm:{name}")),
-            Secret::Variable(name) => variable(name),
+        let in_ssm = |source: &str| source.trim().strip_prefix("ssm:").map(str::to_owned);
+        let teams = policy.team_webhooks.values().filter_map(|secret| match secret {
+            Secret::Parameter(name) => Some(name.clone()),
+            Secret::Variable(name) => in_ssm(&variable(name)?),
         });
-        let tokens =
-            policy.prometheus().filter_map(Prometheus::token).filter(|_| role == Role::Sweeper).filter_map(|secret| {
-                match secret {
-                    Secret::Parameter(name) => Some(format!("ssm:{name}")),
-                    Secret::Variable(_) => None,
-                }
-            });
-        let named = sources
-            .iter()
-            .cloned()
-            .chain(teams)
-            .chain(tokens)
-            .filter_map(|source| Some(source.trim().strip_prefix("ssm:")?.to_owned()));
-        let parameters = named.filter(|name| !looks_secret(name));
+        let tokens = policy.prometheus().filter_map(Prometheus::token).filter_map(|secret| match secret {
+            Secret::Parameter(name) => Some(name.clone()),
+            Secret::Variable(_) => None,
+        });
+        let secrets = teams.chain(tokens).filter(|_| role == Role::Sweeper);
+        let parameters = sources.iter().filter_map(|source| in_ssm(source)).chain(secrets);
         let in_s3 = |sources: &[String]| {
             let addresses = sources
                 .iter()
@@ -68,6 +61,7 @@ impl Settings {
             kms_keys: None,
             store: in_s3(self.state.as_slice())?.pop(),
             parameters: parameters
+                .filter(|name| !looks_secret(name))
                 .chain(finds_stack.then(|| STATE_PARAMETER.to_owned()))
                 .chain((self.policy.is_none() || access == Access::Operate).then(|| POLICY_PARAMETER.to_owned()))
                 .collect(),

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use super::connected::remote_policy;
 use super::{Failure, Settings, Setup};
 use crate::adapters::aws::Aws;
 use crate::domain::kinds::{Platform, definition};
@@ -66,9 +65,6 @@ impl Setup {
 /// For the buttons' function, which reads the policy only to find a cluster.
 pub async fn with_policys_clusters(aws: &Aws, callers_account: &str) -> Result<Aws, Failure> {
     let settings = Settings::default().or_environment();
-    let policy = match settings.local_policy()? {
-        Some(policy) => policy,
-        None => remote_policy(aws, settings.policy.as_deref().unwrap_or_default()).await?,
-    };
+    let policy = settings.read_policy(aws).await?;
     Ok(aws.clone().with_clusters(&settings.clusters(&policy), callers_account))
 }

@@ -66,14 +66,18 @@ impl Setup {
         let aws = or_first_region(aws, &settings, local_policy.as_ref());
         let policy = match local_policy {
             Some(policy) => policy,
-            None => remote_policy(&aws, settings.policy.as_deref().unwrap_or_default()).await?,
+            None => settings.read_policy(&aws).await?,
         };
-        let role = member_role(&policy.accounts)?;
         let caller = match aws.identity().await {
             Err(_) if !clusters::needs_aws(&policy) => Identity::nobody(),
             caller => caller?,
         };
-        let directory = SlackDirectory::new(&aws);
+        Self::signed_in(aws, caller, settings, policy)
+    }
+
+    /// For a caller who is known already. It makes no call.
+    pub fn signed_in(aws: Aws, caller: Identity, settings: Settings, policy: Policy) -> Result<Self, Failure> {
+        let (role, directory) = (member_role(&policy.accounts)?, SlackDirectory::new(&aws));
         let aws = aws.with_metric_sources(policy.metrics.clone()).with_members(caller.clone(), role);
         let aws = aws.with_clusters(&settings.clusters(&policy), &caller.account);
         Ok(Self { aws, caller, policy, settings, directory, state_parameter: None })
@@ -86,35 +90,27 @@ impl Setup {
 
     /// With no policy given, the one that the stack sweeps by, if there is one and it can be read.
     pub async fn with_stacks_policy(settings: Settings) -> Result<Self, Failure> {
-        let audit = Self::from_settings(settings.clone()).await?;
-        let address = match settings.policy {
-            None => audit.aws.parameter(POLICY_PARAMETER).await.unwrap_or_default(),
-            Some(_) => None,
-        };
-        let Some(address) = address.map(|address| address.trim().to_owned()) else { return Ok(audit) };
-        let stacks = async {
-            let policy = remote_policy(&audit.aws, &address).await?;
-            Self::new(connect().await?, Settings { policy: Some(address.clone()), ..settings }, Some(policy)).await
-        };
-        let stacks = stacks.await.inspect_err(|failure| tracing::warn!("the stack's policy is not used: {failure}"));
-        Ok(stacks.unwrap_or(audit))
+        if settings.policy.is_some() {
+            return Self::from_settings(settings).await;
+        }
+        let aws = or_first_region(connect().await?, &settings, None);
+        let audit = Self::new(aws.clone(), settings.clone(), None).await?;
+        let Ok(Some(address)) = aws.parameter(POLICY_PARAMETER).await else { return Ok(audit) };
+        let stacks = remote_policy(&aws, address.trim()).await.and_then(|policy| {
+            let settings = Settings { policy: Some(address.trim().to_owned()), ..settings };
+            Self::signed_in(or_first_region(aws, &settings, Some(&policy)), audit.caller.clone(), settings, policy)
+        });
+        Ok(stacks.inspect_err(|failure| tracing::warn!("the stack's policy is not used: {failure}")).unwrap_or(audit))
     }
 
-    /// For what an owner does: a policy that cannot be read must not stand between them and their machine.
+    /// For an owner's commands, which must work even when the policy cannot be read.
     pub async fn with_any_policy(settings: Settings) -> Result<Self, Failure> {
-        let aws = connect().await?;
-        let policy = match settings.local_policy().transpose() {
-            Some(local) => local,
-            None => {
-                let aws = aws.clone().or_region(settings.regions.first().map(String::as_str));
-                remote_policy(&aws, settings.policy.as_deref().unwrap_or_default()).await
-            }
-        };
-        match policy {
+        let aws = or_first_region(connect().await?, &settings, None);
+        match settings.read_policy(&aws).await {
             Ok(policy) => Self::new(aws, settings, Some(policy)).await,
             Err(_) => {
                 tracing::warn!("the policy cannot be read, so give --account for any account but your own");
-                Self::from_settings(Settings { policy: None, ..settings }).await
+                Self::new(aws, Settings { policy: None, ..settings }, None).await
             }
         }
     }
@@ -145,6 +141,16 @@ impl Setup {
             interrupt: None,
             messages: Messages::default(),
             effectors: None,
+        }
+    }
+}
+
+impl Settings {
+    /// The policy, wherever it is kept.
+    pub(super) async fn read_policy(&self, aws: &Aws) -> Result<Policy, Failure> {
+        match self.local_policy()? {
+            Some(policy) => Ok(policy),
+            None => remote_policy(aws, self.policy.as_deref().unwrap_or_default()).await,
         }
     }
 }

@@ -27,7 +27,7 @@ pub use self::documents::{GRID, audit, grid, is_in_aws, parse_policy, policy_fro
 pub use self::slack::check_can_apply;
 use crate::adapters::environment::variable;
 use crate::adapters::folder_store::FolderStore;
-use crate::domain::fetched::SignInError;
+use crate::domain::fetched::{Fault, SignInError};
 use crate::domain::s3::S3Address;
 use crate::domain::scope::Scope;
 use crate::engine::records::StoreError;
@@ -46,6 +46,12 @@ pub enum Failure {
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
         Self::CannotRun(error.to_string())
+    }
+}
+
+impl From<Fault> for Failure {
+    fn from(fault: Fault) -> Self {
+        Self::CannotRun(fault.message)
     }
 }
 

@@ -1,4 +1,4 @@
-//! From the policy's accounts and regions to scopes. An account that refuses is named, and spoils only itself.
+//! From the policy's accounts and regions to scopes. An account that refuses is named, and the others are still swept.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -174,14 +174,10 @@ impl Setup {
         };
         match &self.policy.regions {
             Regions::Listed(names) => Ok(names.clone()),
-            Regions::All => self.enabled_regions(account).await,
+            Regions::All => (self.aws.enabled_regions(account).await)
+                .map_err(|fault| Failure::CannotRun(format!("{fault}. Name the regions with --region"))),
             Regions::Callers => Ok(vec![self.aws.region().ok_or_else(none)?]),
         }
-    }
-
-    pub async fn enabled_regions(&self, account: &str) -> Result<Vec<String>, Failure> {
-        let regions = self.aws.enabled_regions(account).await;
-        regions.map_err(|fault| Failure::CannotRun(format!("{fault}. Name the regions with --region")))
     }
 
     /// Whether a rule's resources can be in use from, or be mistaken for those of, another region or account that the policy names.

@@ -30,7 +30,7 @@ impl Setup {
         let slack = self.slack_for(options, None).await?;
         let scope_set = self.scope_set_for(options).await?;
         tracing::info!("{} {}", if options.apply { "sweeping" } else { "dry run of" }, scope_set.in_words());
-        let run = self.run_under(options, scope_set, slack.as_ref().map(|slack| slack as &dyn Notify));
+        let run = self.run_under(options, scope_set, slack.as_ref());
         let mut report = sweep::sweep(&run).await;
         report.notes.extend(slack.iter().flat_map(|slack| slack.take_notes()));
         report.sweep_cost = Some(self.aws.cost());
@@ -78,11 +78,11 @@ impl Setup {
         &'a self,
         options: SweepOptions<'a>,
         scope_set: ScopeSet,
-        slack: Option<&'a dyn Notify>,
+        slack: Option<&'a Slack>,
     ) -> Run<'a> {
-        let effectors = options.apply.then_some(Effectors { actors: &self.aws, slack });
+        let slack = slack.map(|slack| slack as &dyn Notify);
         Run {
-            effectors,
+            effectors: options.apply.then_some(Effectors { actors: &self.aws, slack }),
             only: options.only,
             deadline: options.deadline,
             interrupt: options.interrupt.cloned(),

@@ -6,12 +6,12 @@ use super::{Deploy, Target, words};
 use crate::cli::{Finish, Finished, diff, terminal};
 use crate::deploy::{self, Console, Deployer, Plan, Request};
 use crate::domain::policy::Policy;
-use crate::setup::{Failure, Settings, Setup};
+use crate::setup::{Failure, Settings};
 
 struct Terminal;
 
 impl Console for Terminal {
-    /// A deployment does not stop half-way for want of a reader.
+    /// Output that cannot be written must not stop a deployment half-way.
     fn say(&self, line: &str) {
         let _ = terminal::say(line);
     }
@@ -104,11 +104,8 @@ async fn show_diff(deployer: &Deployer<'_>, plan: &Plan, request: &Request) -> R
     if old == plan.policy {
         return Ok(());
     }
-    let setup = async |source, policy| {
-        let settings = Settings { policy: source, state: plan.outputs().remove("Store"), ..Settings::default() };
-        Setup::new(deployer.aws.clone(), settings, Some(policy)).await
-    };
-    let new = setup(request.policy.clone(), plan.policy.clone()).await?;
-    diff::print(setup(Some(address.to_owned()), old).await?, new).await?;
+    let settings = |policy| Settings { policy, state: plan.outputs().remove("Store"), ..Settings::default() };
+    let new = deployer.setup(settings(request.policy.clone()), plan.policy.clone())?;
+    diff::print(deployer.setup(settings(Some(address.to_owned())), old)?, new).await?;
     terminal::print("\n")
 }

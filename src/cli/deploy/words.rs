@@ -72,6 +72,7 @@ fn changes(before: &Parameters, after: &Parameters, is_new: bool) -> Vec<String>
         _ => Some(format!("  {name}: {} (was {old})", shown(new))),
     };
     let mut lines = Vec::from_iter(after.changes_from(before).filter_map(line));
+    // The uploads come first.
     lines.sort_by_key(|line| line.contains(':'));
     lines
 }
