@@ -143,7 +143,7 @@ impl Deployer<'_> {
                 let fix = "give --set AgentReaders=ORGANIZATION_ID";
                 Failure::CannotRun(format!("cannot tell whose instances may download the agent ({fault}): {fix}"))
             };
-            match member_accounts(policy, std::slice::from_ref(&self.caller.account)) {
+            match member_accounts(policy, Some(&self.caller.account)) {
                 Some(accounts) => readers.extend(accounts),
                 None => readers = [self.aws.organization().await.map_err(unknown)?.id].into(),
             }

@@ -219,6 +219,9 @@ def test_regions_and_accounts_narrow_it(world):
     named = {"sts:RoleSessionName": ["gpusweep"]}
     assumable = [policy.allows(Need("sts:AssumeRole", role.format(id), named)) for id in (MEMBER, "9" * 12)]
     assert assumable == [True, False]
+    at_home = generated(world, "act", "--account", ACCOUNT)
+    assumable = [at_home.allows(Need("sts:AssumeRole", role.format(id), named)) for id in (MEMBER, ACCOUNT)]
+    assert assumable == [True, False]
     assert not [each for each in policy.actions() if each.startswith("organizations:")]
     assert not generated(world, "act", "--account", MEMBER).allows(Need("ec2:StopInstances", BOX))
 

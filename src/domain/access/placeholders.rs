@@ -82,7 +82,8 @@ fn values(word: &str, request: &Request<'_>) -> Vec<String> {
         "workspace" => policy.prometheus().filter_map(Prometheus::workspace).cloned().collect(),
         "cluster" => policy.clusters.iter().flat_map(|cluster| eks_arns(cluster, request)).collect(),
         "member" => {
-            let ids = member_accounts(policy, &request.accounts).unwrap_or_else(|| ["*".to_owned()].into());
+            let own = request.accounts.first().filter(|_| request.accounts.len() == 1);
+            let ids = member_accounts(policy, own).unwrap_or_else(|| ["*".to_owned()].into());
             ids.iter().map(|id| format!("arn:{partition}:iam::{id}:role/{}", request.member_role)).collect()
         }
         "tag" => [STATUS.to_owned()].into_iter().chain(written_tag_keys(policy).cloned()).collect(),
@@ -105,11 +106,11 @@ pub fn parameter_name(name: &str) -> &str {
 }
 
 /// The accounts that a sweep from `own` enters. `None` if the policy names a unit or the organization.
-pub fn member_accounts(policy: &Policy, own: &[String]) -> Option<BTreeSet<String>> {
+pub fn member_accounts(policy: &Policy, own: Option<&String>) -> Option<BTreeSet<String>> {
     let included = policy.accounts.include.iter().filter(|members| !policy.accounts.exclude.contains(members));
     let id = |members: &Members| if let Members::Account(id) = members { Some(id.clone()) } else { None };
     let listed: Vec<String> = included.map(id).collect::<Option<_>>()?;
-    Some(listed.into_iter().chain(cluster_accounts(policy).cloned()).filter(|id| !own.contains(id)).collect())
+    Some(listed.into_iter().chain(cluster_accounts(policy).cloned()).filter(|id| Some(id) != own).collect())
 }
 
 /// Those that its clusters' ARNs name.
