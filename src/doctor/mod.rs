@@ -13,8 +13,9 @@ use serde::Serialize;
 use self::coverage::Coverage;
 use crate::domain::access::Access;
 use crate::domain::fetched::SignInError;
-use crate::domain::format::{count, sample};
+use crate::domain::format::{count, sample, shell_word};
 use crate::domain::report::SCHEMA;
+use crate::domain::s3::S3Address;
 use crate::domain::scope::Problem;
 use crate::engine::{self, ScopeSet};
 use crate::setup::{Failure, Settings, Setup};
@@ -124,7 +125,7 @@ async fn checks(settings: Settings, questions: &Questions) -> Result<Vec<Check>,
         policy.of("policy"),
         accounts.of("accounts"),
         permissions.of("permissions"),
-        sweep::reading(&report).of("reading"),
+        sweep::reading(&report, &setup.settings).of("reading"),
         keys.of("kms-keys"),
         store_check.of("store"),
         slack.of("slack"),
@@ -132,6 +133,15 @@ async fn checks(settings: Settings, questions: &Questions) -> Result<Vec<Check>,
     ];
     let clusters = clusters.into_iter().map(|verdict| verdict.of("clusters"));
     Ok(checks.into_iter().chain(clusters).chain([coverage::check(&report, &setup.policy.metrics)]).collect())
+}
+
+/// The command that prints the permissions for this very set-up. With no flags it would print the audit's.
+fn iam_command(settings: &Settings, store: Option<&str>, access: Access) -> String {
+    let flags = (settings.policy.as_deref().map(|policy| ("policy", policy)).into_iter())
+        .chain(store.filter(|store| S3Address::is_meant(store)).map(|store| ("state", store)))
+        .chain(settings.regions.iter().map(|region| ("region", region.as_str())));
+    let flags = String::from_iter(flags.map(|(name, value)| format!(" --{name} {}", shell_word(value))));
+    format!("`gpusweep iam --access {access}{flags}`")
 }
 
 fn policy(setup: &Setup) -> Verdict {

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Questions, Status, Verdict};
+use super::{Questions, Status, Verdict, iam_command};
 use crate::adapters::aws;
-use crate::domain::access::{self, Request, Role, Statement};
+use crate::domain::access::{self, Access, Request, Role, Statement};
 use crate::domain::fetched::Fault;
 use crate::domain::format::count;
 use crate::domain::s3::S3Address;
@@ -58,11 +58,11 @@ pub async fn check(setup: &Setup, scope_set: &ScopeSet, store: Option<&dyn Store
             }
             Err(fault) => {
                 tally.is_shut_out = true;
-                tally.unchecked.push(format!("those in {account} could not be checked ({fault})"));
+                tally.unchecked.push(format!("the permissions in account {account} could not be checked ({fault})"));
             }
         }
     }
-    tally.verdict(questions)
+    tally.verdict(questions.access, &iam_command(&settings, settings.state.as_deref(), questions.access))
 }
 
 /// Those of `account`. KMS keys have policies of their own, which only the dry run tries.
@@ -142,17 +142,16 @@ impl Tally {
         }
     }
 
-    fn verdict(self, Questions { access, .. }: &Questions) -> Verdict {
+    fn verdict(self, access: Access, iam: &str) -> Verdict {
         if !self.lacking.is_empty() {
             let status = if self.lacks_only_optional { Status::Warning } else { Status::Failed };
-            let fix =
-                format!("attach what `gpusweep iam --access {access}` prints; in a member account, add --role member");
+            let fix = format!("attach what {iam} prints; in a member account, add --role member");
             return Verdict(status, [self.lacking, self.unchecked].concat().join("; "), Some(fix));
         }
         if !self.unchecked.is_empty() {
             let fix = match self.is_shut_out {
-                true => "allow iam:GetRole and iam:SimulatePrincipalPolicy to whoever runs doctor".to_owned(),
-                false => format!("run doctor again, or compare the role with `gpusweep iam --access {access}`"),
+                true => "allow iam:GetRole and iam:SimulatePrincipalPolicy to whoever runs doctor. Without them, the reading check still finds any read that is refused".to_owned(),
+                false => format!("run doctor again, or compare the role with {iam}"),
             };
             return Verdict::warning(self.unchecked.join("; "), fix);
         }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Verdict;
+use super::{Verdict, iam_command};
 use crate::adapters::clock::WallClock;
 use crate::adapters::files;
 use crate::domain::access::Access;
@@ -37,7 +37,8 @@ pub async fn store(setup: &Setup, access: Access) -> (Option<Box<dyn Store>>, Ve
         nearest.map(|folder| files::check_writable(&folder.join(".doctor"))),
     ) {
         (Err(error), _) => {
-            Verdict::failed(error.to_string(), "check --state, and attach what `gpusweep iam --state …` prints")
+            let iam = iam_command(&setup.settings, Some(&address), access);
+            Verdict::failed(error.to_string(), format!("check --state, and attach what {iam} prints"))
         }
         (_, Some(Err(error))) => {
             Verdict::failed(format!("{address} cannot be written: {error}"), "give --state a folder that can")

@@ -1,6 +1,7 @@
 """`gpusweep doctor`: each check, how it fails, and the fix that it gives."""
 
 import json
+import shlex
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +11,7 @@ from harness.endpoint_kinds import endpoint_rule
 from harness.grants import generated
 from harness.iam.coverage import EVERY_RULE
 from harness.iam.identities import Role
-from harness.iam.policy import listed
+from harness.iam.policy import Policy, listed
 from harness.loopback import Reply
 from harness.moto_server import ACCOUNT
 from harness.policies import STOP, policy_text, rule
@@ -95,9 +96,23 @@ def test_a_missing_permission_is_named_with_the_command_that_prints_it(world):
     assert failed(checks) == {"permissions"}
     detail, fix = checks["permissions"].detail, checks["permissions"].fix
     assert "ec2:StartInstances" in detail and "ec2:DeleteTags" in detail and "StopInstances" not in detail
-    assert "gpusweep iam --access act" in fix and fix in " ".join(
-        world.run("doctor", "--access", "act", code=3).out.split()
-    )
+    assert "gpusweep iam --access act" in fix
+    assert "".join(fix.split()) in "".join(world.run("doctor", "--access", "act", code=3).out.split())
+
+
+def test_the_command_in_a_fix_prints_what_is_missing_with_no_variable_set(world):
+    world.use_s3_store()
+    world.parameter("/gpusweep/state", world.env.pop("GPUSWEEP_STATE"))
+    policy = world.write("my policy.yaml", policy_text(STOP, regions=["us-east-1"]))
+    del world.env["GPUSWEEP_POLICY"]
+    function = Role(ACCOUNT, "function", policy=generated(world, "read"))
+    world.aws.sts.roles.append(function)
+    options = ("--policy", policy, "--region", "eu-west-1", "--access", "act", "--role-arn", function.arn())
+
+    _, *command = shlex.split(doctor(world, *options, code=3)["permissions"].fix.split("`")[1])
+    function.policy = Policy(world.run(*command).json)
+
+    assert doctor(world, *options)["permissions"].status == "ok"
 
 
 @pytest.mark.parametrize("apart", [set(), {"s3:GetLifecycleConfiguration", "sagemaker:DescribeModel"}])
