@@ -39,17 +39,21 @@ pub async fn capture(settings: Settings, args: &Capture) -> Finished {
     Ok(Finish::complete_if(problems.is_empty()))
 }
 
-/// It signs in only for a policy that is kept in AWS.
-pub async fn read_policy(settings: &Settings) -> Result<Policy, Failure> {
-    Ok(match settings.local_policy()? {
+/// The local policy if there is one, and otherwise the one that is kept in AWS.
+pub async fn or_remote(local: Option<Policy>, settings: &Settings) -> Result<Policy, Failure> {
+    Ok(match local {
         Some(policy) => policy,
         None => with_aws!(Setup::from_settings(settings.clone()).await?.policy),
     })
 }
 
-/// The policy, and the part of a capture that the settings ask for.
+/// The policy, and the capture to judge by it.
 pub async fn open_capture(settings: &Settings, path: &Path) -> Result<(Policy, offline::Capture), Failure> {
-    let policy = read_policy(settings).await?;
+    Ok((or_remote(settings.local_policy()?, settings).await?, read_capture(settings, path)?))
+}
+
+/// The part of it that the settings ask for.
+pub fn read_capture(settings: &Settings, path: &Path) -> Result<offline::Capture, Failure> {
     let mut capture = capture_file::read(path).map_err(Failure::Usage)?;
     let scopes = || capture.estates.iter().map(|estate| &estate.scope);
     let region = settings.regions.iter().find(|region| !scopes().any(|scope| scope.region == **region));
@@ -62,5 +66,5 @@ pub async fn open_capture(settings: &Settings, path: &Path) -> Result<(Policy, o
     }
     capture.problems.retain(|_| settings.accounts.is_empty());
     capture.estates.retain(|estate| settings.allows(&estate.scope));
-    Ok((policy, capture))
+    Ok(capture)
 }

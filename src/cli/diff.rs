@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::capture::{open_capture, read_policy};
+use super::capture::{or_remote, read_capture};
 use super::output::Output;
 use super::{Finished, terminal};
 use crate::domain::diff::{self, Side};
@@ -48,14 +48,17 @@ struct Observed {
 pub async fn diff(settings: Settings, args: &Diff) -> Finished {
     args.output.check()?;
     let [old, new] = [&args.old, &args.new].map(|policy| Settings { policy: Some(policy.clone()), ..settings.clone() });
-    // Refused before anything reaches for AWS.
-    old.local_policy().and(new.local_policy())?;
+    // Refused before anything reaches for AWS. Each is read once, since it can be a pipe.
+    let (first, second) = (old.local_policy()?, new.local_policy()?);
     let observed = match &args.from {
         Some(path) => {
-            let (first, (second, capture)) = (read_policy(&old).await?, open_capture(&new, path).await?);
-            Observed { policies: [first, second], scopes: [None, None], capture, ledgers: None }
+            let policies = [or_remote(first, &old).await?, or_remote(second, &new).await?];
+            Observed { policies, scopes: [None, None], capture: read_capture(&settings, path)?, ledgers: None }
         }
-        None => with_aws!(live(Setup::from_settings(old).await?, Setup::from_settings(new).await?).await?),
+        None => with_aws!({
+            let aws = crate::setup::connect().await?;
+            live(Setup::new(aws.clone(), old, first).await?, Setup::new(aws, new, second).await?).await?
+        }),
     };
     emit(observed, &args.output)
 }

@@ -1,9 +1,12 @@
 """`gpusweep diff`: only what an edit changes, from one look."""
 
+import shlex
+
 import pytest
 from pytest import approx
 
 from harness.diary import NIGHTS, Diary
+from harness.manual import paste
 from harness.policies import REPORT, STOP, policy_text
 
 MONTHLY = 0.42 * 730
@@ -28,6 +31,17 @@ def test_the_same_policy_changes_nothing(world, diff):
 
     assert diff(policy_text(STOP), policy_text(STOP)) == set()
     assert "Nothing would change" in diff(policy_text(STOP), policy_text(STOP), format="table")
+
+
+@pytest.mark.parametrize("source", ["", "--from estate.json"])
+def test_a_policy_can_come_from_a_pipe_as_from_git_show(world, source):
+    box = world.instance()
+    world.run("capture", "--out", "estate.json")
+    old, new = (f"<(echo {shlex.quote(policy_text(each))})" for each in (REPORT, STOP))
+
+    result = paste(world, f"gpusweep diff {old} {new} {source} --format json")
+
+    assert [(each["change"], each["id"]) for each in result.json["changes"]] == [("newly_acted_on", box.id)]
 
 
 def test_it_lists_what_is_newly_acted_on_no_longer_protected_and_no_longer_acted_on(world, diff):
