@@ -58,7 +58,6 @@ pub async fn timer(settings: Settings, timed: &Timed) -> Finished {
         return Err(Failure::Usage(neither()));
     }
     let setup = Setup::with_stacks_policy(settings).await?;
-    let has_policy = setup.settings.policy.is_some();
     let (scope, target) = match locate::find(&setup, &named).await? {
         Some((_, target)) if definition(target.kind).condition(Condition::Overdue).is_none() => {
             return Err(Failure::Usage(neither()));
@@ -68,8 +67,8 @@ pub async fn timer(settings: Settings, timed: &Timed) -> Finished {
         None => return Err(locate::not_found(&setup, &named)),
     };
     let id = &target.id;
-    let (cloud, overdue) = (setup.aws.observer(&scope), setup.policy.rules.iter());
-    let rules = overdue.filter(|rule| rule.when == Condition::Overdue && rule.action == Action::Stop);
+    let stops = |rule: &&Rule| rule.when == Condition::Overdue && rule.action == Action::Stop && !rule.dry_run;
+    let (cloud, rules) = (setup.aws.observer(&scope), setup.policy.rules.iter().filter(stops));
     let found = match target.kind {
         Kind::Notebook => of_notebook(&*cloud, &scope, id, rules).await?,
         _ => of_instance(&*cloud, &scope, id, rules).await?,
@@ -90,7 +89,7 @@ pub async fn timer(settings: Settings, timed: &Timed) -> Finished {
     ))?;
     record(&setup, &scope, &target, Effect::Timer, Some(at)).await;
     loss.as_deref().map_or(Ok(()), terminal::say)?;
-    if has_policy && !is_selected {
+    if setup.settings.policy.is_some() && !is_selected {
         terminal::complain(
             "warning",
             &format!("the policy has no `overdue` rule that would stop this {}", target.kind),

@@ -213,6 +213,7 @@ def test_explain_finds_the_stacks_policy_and_a_sweep_does_not(world):
     del world.env["GPUSWEEP_POLICY"]
 
     assert "by rule ours" in world.run("explain", box.id).out
+    assert len(world.aws.calls("GetCallerIdentity")) == 1
     assert world.apply("--region", "us-east-1").ids(rule="ours") == set() and box.state == "running"
 
 

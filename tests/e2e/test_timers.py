@@ -70,6 +70,13 @@ def test_a_timer_yields_to_protection_and_to_managers(world):
     assert (report[kept].holds, report[managed].holds) == (["protected"], ["managed"])
 
 
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_setting_a_timer_that_only_a_dry_run_rule_would_see_gives_a_warning(world, dry_run):
+    world.policy(TIMERS | {"dry_run": dry_run})
+
+    assert ("no `overdue` rule" in world.run("timer", world.instance().id, "8h").err) == dry_run
+
+
 def test_a_box_both_idle_and_overdue_is_stopped_and_counted_once(world):
     world.policy(TIMERS, STOP_NOW)
     box = timed_out(world)
