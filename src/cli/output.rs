@@ -94,6 +94,7 @@ impl Output {
                         "cannot write {path}: {error}. The report was printed instead"
                     )));
                 }
+                tracing::info!("saved {}", path.display());
             }
         }
         if self.out.is_some() || self.format != Format::Table {

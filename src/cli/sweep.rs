@@ -68,13 +68,18 @@ pub async fn sweep(settings: Settings, args: &Sweep) -> Finished {
     }
     args.showing.output.check()?;
     let grid = setup::grid(args.showing.grid_intensity.clone().or_else(|| variable(setup::GRID)).as_deref()).await?;
-    let report = match &args.from {
+    let is_audit = settings.policy.is_none();
+    let mut report = match &args.from {
         Some(path) => {
             let (policy, capture) = open_capture(&settings, path).await?;
             offline::sweep(&capture, &policy, &only)
         }
         None => with_aws!(live(settings, &only, args.apply).await?),
     };
+    if is_audit {
+        let note = "No policy was given, so the rules are the built-in audit's, which only report. Give --policy for your own: gpusweep init writes one.";
+        report.notes.push(note.to_owned());
+    }
     report.unmatched.iter().for_each(|warning| terminal::complain("warning", warning));
     args.showing.show(report, grid.as_ref())
 }

@@ -49,6 +49,7 @@ def test_with_no_policy_and_no_store_every_enabled_region_is_audited(world):
 
     assert report.ids(verdict="flagged", outcome="none") == {box.id for box in boxes}
     assert world.aws.mutations() == []
+    assert any("built-in audit" in note and "gpusweep init" in note for note in report.notes)
 
 
 def test_regions_come_from_the_flag_then_the_policy_then_the_caller(world):
@@ -110,7 +111,7 @@ def test_out_writes_the_report_to_a_file_instead(world):
     result = world.run("sweep", "--format", "json", "--out", "report.json")
 
     assert Report(json.loads((world.folder / "report.json").read_text())).ids() == {box.id}
-    assert result.out == ""
+    assert result.out == "" and "saved report.json" in result.err
 
 
 def test_the_demo_needs_no_account_and_says_that_it_is_invented(world):
