@@ -1224,7 +1224,7 @@ Resources:
               run_id.$: $.run_id
               scope.$: $$.Map.Item.Value
             MaxConcurrency: 40
-            # A scope that fails spoils only itself, and the merge names it.
+            # A scope that fails stops no other, and the merge names it.
             ToleratedFailurePercentage: 100
             ItemProcessor:
               ProcessorConfig:
@@ -1277,9 +1277,9 @@ Resources:
                 step: merge
                 run_id.$: $.run_id
             OutputPath: $.Payload
-            # Only when it did not run: a second merge would count the sweep twice.
+            # Safe, because a second merge gives the first one's answer.
             Retry:
-              - ErrorEquals: [Lambda.TooManyRequestsException]
+              - ErrorEquals: [Lambda.TooManyRequestsException, Lambda.ServiceException, Lambda.SdkClientException]
                 IntervalSeconds: 5
                 MaxAttempts: 6
             End: true

@@ -272,10 +272,19 @@ def test_a_scope_refuses_a_plan_that_is_replayed(world, plan_is):
 def test_a_second_merge_gives_the_first_ones_answer_and_counts_nothing(world):
     world.member(LOCKED, refuses=True)
     deploy(world, DELETE_NOW, accounts=[LOCKED], apply=True)
-    fan_out = FanOut(world)
+    fan_out, answers = FanOut(world), []
+
+    def lose_the_first_merges_answer(event):
+        answer = fan_out.invoke(event)
+        answers.extend([answer] if event["step"] == "merge" else [])
+        if len(answers) == 1:
+            raise TaskFailed("Lambda.SdkClientException")
+        return answer
+
+    fan_out.meddle = lose_the_first_merges_answer
     report = fan_out.run(FREQUENT)
 
-    assert fan_out.invoke({"step": "merge", "run_id": report.run_id}) == fan_out.summary
+    assert answers == [fan_out.summary] * 2
     assert (report.mode, report.complete, world.slack.messages) == ("apply", False, [])
     assert fan_out.function.stop().out.count('"_aws"') == 1
 
