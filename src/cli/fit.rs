@@ -1,6 +1,6 @@
 //! `fit`: which type to launch, from the bundled catalog. It needs no account.
 
-use clap::{ArgGroup, Args, ValueEnum};
+use clap::{ArgGroup, Args};
 
 use super::output::TableOrJson;
 use super::{Finish, Finished, terminal};
@@ -23,7 +23,7 @@ pub struct Fit {
     params: Option<f64>,
     /// What the model is for
     #[arg(long = "for", value_enum, default_value = "inference", ignore_case = true, requires = "params")]
-    purpose: Use,
+    purpose: Purpose,
     /// The bits of each weight
     #[arg(long, default_value = "16", value_parser = ["16", "8", "4"], requires = "params")]
     precision: String,
@@ -35,22 +35,15 @@ pub struct Fit {
     format: TableOrJson,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Use {
-    Training,
-    Inference,
-}
-
 pub fn fit(settings: &Settings, args: &Fit) -> Finished {
     let region = match settings.regions.as_slice() {
         [] => "us-east-1",
         [region] => region,
         _ => return Err(Failure::Usage("fit ranks one region at a time: give one --region".to_owned())),
     };
-    let purpose = if matches!(args.purpose, Use::Training) { Purpose::Training } else { Purpose::Inference };
     let need = args
         .vram
-        .or(args.params.map(|count| estimate::vram_bytes(count, purpose, args.precision.parse().unwrap_or(16))));
+        .or(args.params.map(|count| estimate::vram_bytes(count, args.purpose, args.precision.parse().unwrap_or(16))));
     let mut choices = match need {
         Some(need) if args.hours.is_empty() => estimate::by_vram(need, region),
         _ => estimate::by_job_cost(&args.hours, need.unwrap_or(0.0), region),

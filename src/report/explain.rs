@@ -27,11 +27,10 @@ pub fn render(explanation: &Explanation, width: usize) -> String {
     for (place, finding) in findings.iter().enumerate() {
         let (word, style) = badge(finding);
         page.blank();
-        page.item(
-            (&format!("{word:<12}"), style),
-            &format!("{} by rule {} ({}, {})", finding.verdict, finding.rule, finding.when, finding.action),
-            BOLD,
-        );
+        let verdict = Some(finding.verdict.to_string()).filter(|verdict| *verdict != word);
+        let by_rule = format!("by rule {} ({}, {})", finding.rule, finding.when, finding.action);
+        let heading = verdict.map_or_else(|| by_rule.clone(), |verdict| format!("{verdict} {by_rule}"));
+        page.item((&format!("{word:<12}"), style), &heading, BOLD);
         // An earlier rule for the same condition decides, and its holds are shown already.
         let shown = || findings[..place].iter().filter(|it| it.when == finding.when).flat_map(|it| &it.guards);
         let guards = finding.guards.iter().filter(|guard| !shown().any(|it| it == *guard)).cloned().collect();

@@ -100,7 +100,7 @@ pub fn replayed(policy: &Policy) -> (Policy, Vec<String>) {
         names(|rule| rule.when.tests_idleness() && rule.action.reclaims() && rule.dry_run)
             .map(|names| format!("Replayed as if dry_run were off: {names}.")),
         names(|rule| rule.when.tests_idleness() && !rule.action.reclaims()).map(|names| {
-            format!("These stop nothing that they select: {names}. To try one, give it the action stop, or delete.")
+            format!("These rules reclaim nothing: {names}. To try one, give it an action such as stop or delete.")
         }),
         names(|rule| !rule.when.tests_idleness() && rule.action.reclaims())
             .map(|names| format!("Only idle and off-hours rules are replayed. Left out: {names}.")),

@@ -9,7 +9,7 @@ const MIB: f64 = 1_048_576.0;
 /// For activations, the key-value cache and the framework itself.
 const OVERHEAD: f64 = 1.2;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Purpose {
     Training,
     Inference,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::finding_text::{self, energy_at_stake, label, tone};
 use crate::domain::finding::{Finding, HoldCode, Outcome};
-use crate::domain::format::{count, dollars, round};
+use crate::domain::format::{count, dollars, name_and_id, round};
 use crate::domain::report::steps::NextStep;
 use crate::domain::report::{Mode, Report, Row, Totals, Untagged};
 use crate::domain::standing::Standing;
@@ -231,12 +231,15 @@ fn parts(totals: &Totals) -> Vec<(Tone, f64)> {
 }
 
 fn to_tag(report: &Report) -> Table {
-    let columns: [Column<'_, Untagged>; 4] = [
-        ("Resource", |each| Cell::text(&each.id)),
-        ("A month", |each| Cell::dollars(each.monthly_cost_usd)),
-        ("Region", |each| Cell::text(&each.region)),
-        ("Account", |each| Cell::text(&each.account)),
+    let columns: [Column<'_, (&Untagged, Option<&str>)>; 4] = [
+        ("Resource", |(each, name)| Cell::text(name_and_id(*name, &each.id))),
+        ("A month", |(each, _)| Cell::dollars(each.monthly_cost_usd)),
+        ("Region", |(each, _)| Cell::text(&each.region)),
+        ("Account", |(each, _)| Cell::text(&each.account)),
     ];
+    let named = report.findings.loose().iter().map(|it| ([&it.account, &it.region, &it.id], it.name.as_deref()));
+    let names = BTreeMap::from_iter(named);
+    let rows = report.untagged.iter().map(|it| (it, names.get(&[&it.account, &it.region, &it.id]).copied().flatten()));
     let cost: f64 = report.untagged.iter().filter_map(|each| each.monthly_cost_usd).sum();
     let tag = report.untagged.first().map_or("", |each| &each.tag);
     let caption = format!(
@@ -244,7 +247,7 @@ fn to_tag(report: &Report) -> Table {
         dollars(cost),
         report.by.or_team()
     );
-    Table::new("What to tag", &columns, &report.untagged).with_caption(caption)
+    Table::new("What to tag", &columns, &Vec::from_iter(rows)).with_caption(caption)
 }
 
 pub fn resources<'a>(title: &str, rows: impl IntoIterator<Item = &'a Row>) -> Table {

@@ -111,7 +111,8 @@ pub fn badge(finding: &Finding) -> (String, Style) {
         Standing::Reclaimable => (finding.when.to_string(), GOOD),
         Standing::Exempt => ("exempt".to_owned(), DIM),
         Standing::Held => ("held".to_owned(), WARN),
-        Standing::Unmonitored | Standing::Unknown => ("unknown".to_owned(), WARN),
+        Standing::Unmonitored => ("unmonitored".to_owned(), WARN),
+        Standing::Unknown => ("unknown".to_owned(), WARN),
         Standing::Other => ("billing".to_owned(), PLAIN),
         Standing::Clear => ("clear".to_owned(), DIM),
     }
