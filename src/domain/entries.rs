@@ -281,8 +281,12 @@ impl Entries {
         self.0.get_mut(&target.kind)?.get_mut(&target.id)
     }
 
-    fn all(&self) -> impl Iterator<Item = (Kind, &String, &Entry)> {
+    pub fn all(&self) -> impl Iterator<Item = (Kind, &String, &Entry)> {
         self.0.iter().flat_map(|(kind, entries)| entries.iter().map(move |(id, entry)| (*kind, id, entry)))
+    }
+
+    pub fn all_mut(&mut self) -> impl Iterator<Item = (Kind, &String, &mut Entry)> {
+        self.0.iter_mut().flat_map(|(kind, entries)| entries.iter_mut().map(move |(id, entry)| (*kind, id, entry)))
     }
 
     pub fn owed_undos(&self) -> impl Iterator<Item = (Target, &OwedUndo)> {
@@ -317,9 +321,7 @@ impl Entries {
                 entry.deferred.retain(|_, until| now - *until <= WEEK);
                 entry.owed_undo.take_if(|undo| now - undo.at > WEEK);
                 entry.woken.take_if(|woken| now - woken.at > WEEK);
-                entry
-                    .inspections
-                    .retain(|_, inspection| now - inspection.read_at.unwrap_or(inspection.asked_at) <= DAY);
+                entry.inspections.retain(|_, it| now - it.read_at.unwrap_or(it.asked_at) <= DAY);
                 entry.declined.take_if(|declined| declined.retry_at() <= now);
                 entry.prepared.take_if(|window| now - window.end > WEEK);
                 entry.gave_way_at.take_if(|at| now - *at > Span::days(365));

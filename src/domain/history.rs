@@ -82,6 +82,6 @@ impl Record {
             Event::Began { spec, .. } => format!("undo began, to {}", spec.describe()),
             Event::Ended { ending, .. } => format!("{}: {}", ending.outcome(), ending.note),
         };
-        self.told().map_or_else(|| text.clone(), |told| format!("{text}, {told}"))
+        self.told().map(|told| format!("{text}, {told}")).unwrap_or(text)
     }
 }

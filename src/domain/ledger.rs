@@ -127,6 +127,7 @@ impl Ledger {
         }
         if operation.is_action() {
             self.resources.get_mut(target).into_iter().for_each(|entry| entry.gave_way_at = None);
+            self.count_against_limit(operation);
         } else {
             let own = self.open_savings.iter_mut().filter(|saving| saving.target == *target);
             own.for_each(|saving| saving.is_being_reversed = true);
@@ -137,27 +138,19 @@ impl Ledger {
             let wake = OwedWake { stop: id.clone(), by: terms.hours_begin_at - restore, policy: policy.clone() };
             self.entry_mut(target).wake = (terms.wake == WakePlan::Owed).then(|| Box::new(wake));
         }
-        if operation.is_action() {
-            let is_nightly = operation.off_hours().is_some();
-            let counted @ (id, kind) = operation.finding.counts_as();
-            let first_tried_at =
-                self.begun.iter().find(|begun| begun.fruitless && begun.is_of(counted)).map(|begun| begun.at);
-            // Tonight's stop of a machine takes the place of last night's.
-            self.begun.retain(|begun| !begun.is_of(counted) || !(begun.fruitless || (is_nightly && begun.is_nightly)));
-            let at = operation.progress.begun_at;
-            // A run's checkpoints go one after another, and count once.
-            if operation.finding.run.is_none()
-                || !self.begun.iter().any(|begun| begun.is_of(counted) && at - begun.at < NEARLY_A_DAY)
-            {
-                self.begun.push(Begun {
-                    id: id.to_owned(),
-                    kind: Some(kind),
-                    at,
-                    fruitless: false,
-                    first_tried_at,
-                    is_nightly,
-                });
-            }
+    }
+
+    fn count_against_limit(&mut self, operation: &Operation) {
+        let (at, is_nightly) = (operation.progress.begun_at, operation.off_hours().is_some());
+        let counted @ (id, kind) = operation.finding.counts_as();
+        let first_tried_at = self.begun.iter().find(|begun| begun.fruitless && begun.is_of(counted)).map(|it| it.at);
+        // Tonight's stop of a machine takes the place of last night's.
+        self.begun.retain(|begun| !begun.is_of(counted) || !(begun.fruitless || (is_nightly && begun.is_nightly)));
+        // A run's checkpoints go one after another, and count once.
+        let is_counted = |begun: &Begun| begun.is_of(counted) && at - begun.at < NEARLY_A_DAY;
+        if operation.finding.run.is_none() || !self.begun.iter().any(is_counted) {
+            let (id, kind) = (id.to_owned(), Some(kind));
+            self.begun.push(Begun { id, kind, at, fruitless: false, first_tried_at, is_nightly });
         }
     }
 
@@ -189,12 +182,11 @@ impl Ledger {
     }
 
     fn close(&mut self, operation: &Operation, ending: &Ending, now: Time) -> bool {
-        let progress = &operation.progress;
+        let Operation { progress, spec, finding, undoes } = operation;
         self.operations.retain(|open| open.id != progress.id);
         if self.is_reserved(progress) {
             self.reserved.remove(&progress.target.id);
         }
-        let Operation { spec, finding, undoes, .. } = operation;
         let begun = Summary::begun(&progress.id, spec, finding, undoes.as_ref(), progress.begun_at);
         let summary = begun.ended(Some(End::of(ending, &progress.journal, now)));
         if summary.matters() {
@@ -205,12 +197,9 @@ impl Ledger {
         if progress.is_wake {
             return self.end_wake(operation, ending);
         }
-        if let Some(begun) = self.begun.iter_mut().rfind(|begun| {
-            operation.finding.run.is_none()
-                && begun.is_of(operation.finding.counts_as())
-                && begun.at == progress.begun_at
-        }) {
-            begun.fruitless |= !ending.changed && operation.undoes.is_none();
+        let is_own = |begun: &&mut Begun| begun.is_of(finding.counts_as()) && begun.at == progress.begun_at;
+        if let Some(begun) = self.begun.iter_mut().rfind(is_own).filter(|_| finding.run.is_none()) {
+            begun.fruitless |= !ending.changed && undoes.is_none();
             // A refusal that repeats for ever must not renew its place under the limit for ever.
             begun.at = begun.first_tried_at.filter(|_| begun.fruitless).unwrap_or(begun.at);
         }
@@ -222,20 +211,20 @@ impl Ledger {
                 expires_at: now + keep,
             });
         }
-        let begins_saving = operation.undoes.is_none() && ending.changed && ending.conclusion == Conclusion::Done;
+        let begins_saving = undoes.is_none() && ending.changed && ending.conclusion == Conclusion::Done;
         if let Some(state_after) = effects.saving.state_after().filter(|_| begins_saving) {
             let (operation, target) = (progress.id.clone(), progress.target.clone());
             self.open_savings.push(OpenSaving::new(operation, target, state_after, now));
         }
         let entry = self.entry_mut(&progress.target);
         let count = entry.refusals.take().map_or(1, |earlier| earlier.count.saturating_add(1));
-        if operation.undoes.is_none() && ending.conclusion == Conclusion::Failed && !ending.changed {
+        if undoes.is_none() && ending.conclusion == Conclusion::Failed && !ending.changed {
             entry.refusals = Some(Refusals { count, last_at: now, why: ending.note.clone() });
         }
-        if operation.undoes.is_some() && ending.conclusion == Conclusion::Done {
+        if undoes.is_some() && ending.conclusion == Conclusion::Done {
             entry.restored_at = Some(now);
         }
-        let changes_scaling = matches!(operation.finding.action, Action::ScaleDown | Action::ScaleToZero);
+        let changes_scaling = matches!(finding.action, Action::ScaleDown | Action::ScaleToZero);
         if changes_scaling && !begins_saving && progress.journal.any_effect() {
             entry.put_back_at = Some(now);
         }
@@ -254,10 +243,7 @@ impl Ledger {
             return true;
         }
         if ending.conclusion == Conclusion::Failed {
-            if operation.finding.action == Action::Downsize
-                && operation.undoes.is_none()
-                && operation.progress.journal.any_effect()
-            {
+            if finding.action == Action::Downsize && undoes.is_none() && progress.journal.any_effect() {
                 entry.downsize_failed_at = Some(now);
             }
             // The warning stands, so the next sweep tries again.
@@ -270,7 +256,7 @@ impl Ledger {
         let is_anothers = |warning: &Warning| {
             warning.policy.is_some() && warning.policy != progress.policy && warning.settings != progress.settings
         };
-        entry.warnings.retain(|_, warning| !ending.changed && operation.undoes.is_none() && is_anothers(warning));
+        entry.warnings.retain(|_, warning| !ending.changed && undoes.is_none() && is_anothers(warning));
         entry.unused_since = None;
         if ending.changed && effects.leaves.is_out_of_service() {
             entry.reclaimed_at = Some(progress.last_call_at());

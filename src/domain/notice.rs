@@ -2,10 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::finding::{Advice, Finding};
+use super::finding::{Advice, AdviceCode, Finding};
 use super::progress::Ending;
 use super::time::Time;
-use crate::domain::finding::AdviceCode;
 
 /// The advice that it is tagged as production and is not protected, which every message to the resource's owner repeats.
 pub fn unprotected_production(finding: &Finding) -> Option<&Advice> {

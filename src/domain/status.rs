@@ -49,7 +49,7 @@ pub struct Entry {
     pub what: String,
     pub monthly_saving_usd: Option<f64>,
     pub told: Option<Told>,
-    /// The hours for which gpusweep will start it again.
+    /// By when gpusweep will have started it again.
     pub wake_by: Option<Time>,
     /// The operation whose record says more.
     #[serde(skip)]
@@ -64,10 +64,8 @@ impl Status {
                 wake_by: ledger.resources.get(target).and_then(|entry| Some(entry.wake.as_ref()?.by)),
                 ..Entry::new(scope, target, at, what)
             };
-            for (kind, id, own) in
-                ledger.resources.0.iter().flat_map(|(kind, all)| all.iter().map(move |(id, it)| (kind, id, it)))
-            {
-                let target = Target::new(*kind, id);
+            for (kind, id, own) in ledger.resources.all() {
+                let target = Target::new(kind, id);
                 let standing =
                     own.consents.iter().map(|it| (&it.rule, &it.notice)).filter(|(_, it)| it.due_at > Some(now));
                 let warnings =

@@ -1,6 +1,5 @@
 //! An operation in brief: all that `savings` needs of it, and all that `undo` needs to choose what to take back.
 
-use super::kinds::namespace_of;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::Not;
 
@@ -10,9 +9,9 @@ use super::attribution::{By, Owned};
 use super::finding::Finding;
 use super::history::{Event, Record};
 use super::kind::Kind;
-use super::kinds::OperationSpec;
 use super::kinds::operation::{Effects, Saves};
 use super::kinds::saving::StateAfterAction;
+use super::kinds::{OperationSpec, namespace_of};
 use super::off_hours::WAKE_LEAD;
 use super::policy::{Action, Condition};
 use super::prices::PriceSource;

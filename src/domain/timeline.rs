@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Serialize;
 
+use super::attribution::{By, Owned};
 use super::brief::{Brief, BriefEvent as Event};
 use super::kind::Kind;
 use super::kinds::kind_by_form;
@@ -115,20 +116,7 @@ impl Timeline {
             };
             events.push(Entry::of_record(record, began));
         }
-        let restarts = restarts(operations, ended_savings, &presses).map(|(action, at)| Entry {
-            team: action.labels[0].clone(),
-            owner: action.labels[2].clone(),
-            name: action.name.clone(),
-            ..Entry::new(
-                at,
-                What::Restarted,
-                (&action.id, action.resource),
-                [&action.account, &action.region],
-                BROUGHT_BACK,
-                BY_SOMEONE_ELSE,
-            )
-        });
-        events.extend(restarts);
+        events.extend(restarts(operations, ended_savings, &presses).map(|(action, at)| Entry::of_restart(action, at)));
         let pressed = Vec::from_iter(presses.iter().map(|pressed| Entry::of_press(pressed, &events, operations)));
         events.extend(pressed);
         events.retain(|entry| is_within(entry.at));
@@ -168,6 +156,10 @@ pub fn restarts<'a>(
     found.into_iter().rev()
 }
 
+fn name_team_and_owner(action: &Summary) -> [Option<String>; 3] {
+    [action.name.as_deref(), action.label_by(By::Team), action.label_by(By::Owner)].map(|it| it.map(str::to_owned))
+}
+
 impl Entry {
     fn new(at: Time, event: What, (id, resource): (&str, Kind), scope: [&String; 2], text: &str, by: &str) -> Self {
         let ([account, region], [id, text, by]) = (scope.map(String::clone), [id, text, by].map(str::to_owned));
@@ -190,6 +182,13 @@ impl Entry {
             route: None,
             run_id,
         }
+    }
+
+    fn of_restart(action: &Summary, at: Time) -> Self {
+        let Summary { id, resource, account, region, .. } = action;
+        let entry = Self::new(at, What::Restarted, (id, *resource), [account, region], BROUGHT_BACK, BY_SOMEONE_ELSE);
+        let [name, team, owner] = name_team_and_owner(action);
+        Self { name, team, owner, ..entry }
     }
 
     /// `began` is the record of its operation's beginning.
@@ -247,12 +246,12 @@ impl Entry {
             own == id && kind.is_none_or(|kind| kind == resource) && place == [&scope.account, &scope.region]
         };
         let event = events.iter().rfind(|it| is_own(&it.id, it.resource, [&it.account, &it.region]));
-        let known = event.map(|it| (it.resource, [&it.name, &it.team, &it.owner])).or_else(|| {
+        let known = event.map(|it| (it.resource, [&it.name, &it.team, &it.owner].map(Clone::clone))).or_else(|| {
             let action = operations.iter().rfind(|it| is_own(&it.id, it.resource, [&it.account, &it.region]))?;
-            Some((action.resource, [&action.name, &action.labels[0], &action.labels[2]]))
+            Some((action.resource, name_team_and_owner(action)))
         });
-        let resource = kind.or(known.map(|(kind, _)| kind)).unwrap_or_else(|| kind_by_form(id));
-        let [name, team, owner] = known.map(|(_, labels)| labels.map(Clone::clone)).unwrap_or_default();
+        let resource = kind.or(known.as_ref().map(|(kind, _)| *kind)).unwrap_or_else(|| kind_by_form(id));
+        let [name, team, owner] = known.map(|(_, labels)| labels).unwrap_or_default();
         let what = match effect {
             Effect::Snooze => What::Snoozed,
             Effect::Start => What::Started,

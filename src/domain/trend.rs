@@ -1,6 +1,5 @@
 //! Idle dollars by week: those that were spent, which sweeps tally as they go, and those that were saved.
 
-use super::kinds::{is_unrequested, namespace_of};
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +8,7 @@ use super::attribution::{By, Owned, Spellings, View};
 use super::catalog::HOURS_A_MONTH;
 use super::finding::{Finding, Verdict};
 use super::format::round;
+use super::kinds::{is_unrequested, namespace_of};
 use super::policy::{Condition, Policy};
 use super::report::SCHEMA;
 use super::savings::{Cents, Figures, Saving};
@@ -89,7 +89,7 @@ pub struct Row {
     pub dollars: Dollars,
 }
 
-pub fn monday_of(at: Time) -> Time {
+fn monday_of(at: Time) -> Time {
     (at - TO_MONDAY).floor(WEEK) + TO_MONDAY
 }
 
@@ -130,16 +130,14 @@ impl Tally {
                 let week = monday_of(start);
                 let end = now.min(week + WEEK);
                 let usd = idle.monthly_usd * (end - start).as_seconds() as f64 / 3600.0 / HOURS_A_MONTH;
-                match self.weeks.iter_mut().rfind(|spent| {
-                    (spent.week, &spent.labels, &spent.namespace) == (week, &idle.labels, &idle.namespace)
-                }) {
+                let (labels, namespace) = (&idle.labels, &idle.namespace);
+                match self
+                    .weeks
+                    .iter_mut()
+                    .rfind(|it| (it.week, &it.labels, &it.namespace) == (week, labels, namespace))
+                {
                     Some(spent) => spent.usd += usd,
-                    None => self.weeks.push(Spent {
-                        week,
-                        labels: idle.labels.clone(),
-                        namespace: idle.namespace.clone(),
-                        usd,
-                    }),
+                    None => self.weeks.push(Spent { week, labels: labels.clone(), namespace: namespace.clone(), usd }),
                 }
                 start = end;
             }

@@ -17,3 +17,12 @@ pub async fn each<I, T, F: Future<Output = T>>(
     results.sort_by_key(|(position, _)| *position);
     results.into_iter().map(|(_, result)| result).collect()
 }
+
+/// The same for look-ups that can fail. Every one is made, and the first error in their order is given.
+pub async fn try_each<I, T, E, F: Future<Output = Result<T, E>>>(
+    items: impl IntoIterator<Item = I>,
+    at_once: usize,
+    look_up: impl FnMut(I) -> F,
+) -> Result<Vec<T>, E> {
+    each(items, at_once, look_up).await.into_iter().collect()
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::observe::see;
-use super::records::{StoreError, history, pause};
+use super::records::{StoreError, history};
 use super::session::Session;
 use crate::domain::fetched::FaultKind;
 use crate::domain::finding::{Finding, Outcome};
@@ -30,7 +30,7 @@ const WAITS_FOR_ITS_POLICY: Span = Span::days(3);
 const TOLD_DOWN: &str = "owner-told-it-is-down";
 const UNDONE: &str = "it was undone before it had finished";
 
-/// What may be done about a step that takes something away.
+/// Whether a destructive step may go ahead.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Clearance {
     /// The resource has been reread, and that holds good until then.
@@ -143,7 +143,7 @@ impl Session<'_> {
                     continue;
                 }
                 Next::End(ending) => return self.end(operation, ending).await,
-                Next::Stuck(note) => return self.raise_alarm(operation, note).await,
+                Next::Stuck(note) => return self.raise_alarm(operation, &note).await,
                 Next::Wait(_) | Next::Poll(_) if clearance == Clearance::Withdrawn && call_off == CallOff::AtOnce => {
                     return self.abandon(operation, UNDONE.to_owned()).await;
                 }
@@ -169,7 +169,7 @@ impl Session<'_> {
                     self.note(operation, TOLD_DOWN).await?;
                     return Ok(Driven::open(Outcome::Started, note));
                 }
-                // Its standing notice's button is already there to press, and can start only what has this status.
+                // The standing notice's Start button can already be pressed, and starts only what has this status.
                 Next::Wait(note)
                     if operation.off_hours().is_some() && call_off == CallOff::AtOnce && journal.any_accepted() =>
                 {
@@ -202,7 +202,6 @@ impl Session<'_> {
             if *tried > TRIES {
                 let why =
                     operation.progress.journal.fault(&step).map_or("it has had no effect", |fault| &fault.message);
-                let why = why.to_owned();
                 return self.raise_alarm(operation, why).await;
             }
             match self.object_to(operation, precheck, clearance, &mut reread_expires_at).await? {
@@ -250,9 +249,7 @@ impl Session<'_> {
             (Precheck::None, _) => return Ok(None),
             (_, Clearance::Withdrawn) => return Ok(Some(Objection { why: UNDONE.to_owned(), is_final: true })),
             (Precheck::Pause, _) => {
-                return Ok(pause::global_hold(self.store, self.scope, self.run.clock.now())
-                    .await?
-                    .map(|global_hold| Objection { why: global_hold.detail, is_final: false }));
+                return Ok(self.global_hold().await?.map(|hold| Objection { why: hold.detail, is_final: false }));
             }
             (Precheck::Reread, _) => {}
         }
@@ -269,12 +266,8 @@ impl Session<'_> {
 
     fn lacks_its_rule(&self, progress: &Progress) -> Option<Objection> {
         let is_left_out = self.run.scope_set.leftovers.contains(self.scope);
-        let rule = self
-            .run
-            .policy
-            .rules
-            .iter()
-            .find(|rule| (&rule.name, rule.resource) == (&progress.rule, progress.target.kind));
+        let mut rules = self.run.policy.rules.iter();
+        let rule = rules.find(|rule| rule.name == progress.rule && rule.resource == progress.target.kind);
         let is_anothers = self.run.is_anothers(progress.policy.as_deref());
         if !is_left_out && rule.is_some_and(|rule| !is_anothers || rule.fingerprint() == progress.settings) {
             return None;
@@ -330,7 +323,7 @@ impl Session<'_> {
         self.save_step(self.lease.ledger.is_reserved(&operation.progress)).await
     }
 
-    async fn raise_alarm(&mut self, operation: &Operation, note: String) -> Result<Driven, StoreError> {
+    async fn raise_alarm(&mut self, operation: &Operation, note: &str) -> Result<Driven, StoreError> {
         let (now, note) = (self.run.clock.now(), format!("{note}; each sweep tries again"));
         self.problem(Some(&operation.finding.id), &note);
         if self.slack.is_some() && self.lease.ledger.entry_mut(&operation.progress.target).is_failure_news(now) {
@@ -363,7 +356,7 @@ impl Session<'_> {
     }
 
     async fn end(&mut self, operation: &Operation, ending: Ending) -> Result<Driven, StoreError> {
-        // History is written on no condition, so a sweep that has lost its lease could end what a rival has taken further.
+        // A write to history does not check the lease, so a sweep that has lost it could end what a rival has taken further.
         self.lease.renew().await?;
         let (Progress { id, journal, .. }, now) = (&operation.progress, self.run.clock.now());
         let event = Event::Ended { operation: id.clone(), ending: ending.clone(), journal: journal.clone() };
@@ -392,10 +385,8 @@ impl Session<'_> {
     }
 
     async fn mark_stopped(&self, operation: &Operation, at: Time) {
-        let _ = self
-            .actor
-            .tag(&operation.progress.target, &Tags::from_iter([(STATUS, stopped_text(operation.finding.action, at))]))
-            .await;
+        let status = Tags::from_iter([(STATUS, stopped_text(operation.finding.action, at))]);
+        let _ = self.actor.tag(&operation.progress.target, &status).await;
     }
 }
 

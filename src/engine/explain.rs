@@ -5,7 +5,7 @@ use futures::future::join3;
 use super::observe::{Focus, observe, observer};
 use super::ports::Store;
 use super::records::{StoreError, ended_savings, history, ledger, pause, presses};
-use super::{Run, each};
+use super::{Run, each, try_each};
 use crate::domain::fetched::FaultKind;
 use crate::domain::finding::Finding;
 use crate::domain::history::Record;
@@ -129,8 +129,7 @@ async fn restarts(
     history.iter().cloned().for_each(|record| summarizer.add(record));
     let operations = summarizer.finish(Summary::matters);
     let may_end = operations.iter().filter(|summary| summary.state_after.is_some());
-    let ended =
-        each(may_end, READS_AT_ONCE, async |it| ended_savings::of(store, &it.scope(), &it.operation).await).await;
-    let ended = ended.into_iter().filter_map(Result::transpose).collect::<Result<Vec<_>, _>>()?;
+    let ended = try_each(may_end, READS_AT_ONCE, async |it| ended_savings::of(store, &it.scope(), &it.operation).await);
+    let ended = Vec::from_iter(ended.await?.into_iter().flatten());
     Ok(timeline::restarts(&operations, &ended, presses).map(|(_, at)| at).collect())
 }

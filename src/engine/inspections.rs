@@ -14,8 +14,8 @@ const READS_AT_ONCE: usize = 3;
 
 impl Session<'_> {
     pub async fn read_inspections(&mut self) {
-        let entries = self.lease.ledger.resources.0.values_mut().flatten();
-        let all = entries.flat_map(|(id, entry)| entry.inspections.values_mut().map(move |it| (id, it)));
+        let entries = self.lease.ledger.resources.all_mut();
+        let all = entries.flat_map(|(_, id, entry)| entry.inspections.values_mut().map(move |it| (id, it)));
         let (cloud, now) = (self.cloud, self.run.clock.now());
         let read = async |(id, inspection): (&String, &mut Inspection)| {
             let reply = cloud.host_reply(id, inspection.command.as_deref()?).await;

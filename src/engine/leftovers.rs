@@ -24,9 +24,7 @@ pub async fn find(
     let (mut found, mut errors) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
     let scopes = ledger::scopes(store).await.map_err(|error| errors.push(error)).unwrap_or_default();
     let left_out = scopes.iter().filter(|scope| is_left_out(scope));
-    let wanted = Vec::from_iter(
-        left_out.flat_map(|scope| LedgerKind::VARIANTS.iter().map(move |ledger_kind| (scope, *ledger_kind))),
-    );
+    let wanted = Vec::from_iter(left_out.flat_map(|scope| LedgerKind::VARIANTS.iter().map(move |kind| (scope, *kind))));
     let ledgers = each(&wanted, READS_AT_ONCE, |(scope, ledger_kind)| ledger::read(store, scope, *ledger_kind)).await;
     for ((scope, ledger_kind), ledger) in wanted.into_iter().zip(ledgers) {
         let ids = ledger.map(|ledger| abandoned(&ledger, ledger_kind, policy_source, now));

@@ -7,7 +7,7 @@ use tokio::sync::Mutex;
 
 use super::TIME_TO_ACT;
 use super::ports::Notify;
-use super::records::{StoreError, pause, turns};
+use super::records::{StoreError, turns};
 use super::session::Session;
 use crate::domain::fetched::{Fault, FaultKind};
 use crate::domain::notice::Notice;
@@ -50,14 +50,14 @@ impl Messages {
 }
 
 impl Session<'_> {
-    /// `word` is asked last, so that the time that a message promises is not from before a long queue.
+    /// `compose` is called last, so that the time that a message promises is not from before a long queue.
     pub async fn send(
         &mut self,
         slack: &dyn Notify,
         subject: Subject,
-        word: impl Fn(Time) -> Vec<Notice>,
+        compose: impl Fn(Time) -> Vec<Notice>,
     ) -> Result<Delivery, StoreError> {
-        let (run, store, scope) = (self.run, self.store, self.scope);
+        let (run, store) = (self.run, self.store);
         let has_time = || run.has_left(if subject == Subject::Warnings { TIME_TO_ACT } else { TIME_TO_TELL });
         let mut silences = self.lease.hold_during(run.messages.silences.lock()).await;
         if *silences >= MOST_SILENCES {
@@ -65,7 +65,7 @@ impl Session<'_> {
         }
         let wait_for_a_turn = async {
             if has_time() {
-                slack.pace(&word(run.clock.now())).await;
+                slack.pace(&compose(run.clock.now())).await;
             }
             if has_time() && run.messages.is_shared {
                 // Without a turn it goes anyway, and Slack's own Retry-After paces it.
@@ -79,14 +79,14 @@ impl Session<'_> {
         // A rival that took the lease while this process was suspended has sent the message itself.
         loop {
             self.lease.renew().await?;
-            if subject == Subject::Warnings && pause::global_hold(store, scope, run.clock.now()).await?.is_some() {
+            if subject == Subject::Warnings && self.global_hold().await?.is_some() {
                 return Ok(Delivery::Paused);
             }
             if !self.lease.has_run_out() {
                 break;
             }
         }
-        let (message, too_late) = (word(run.clock.now()), pin!(run.until_left(TIME_TO_SAVE)));
+        let (message, too_late) = (compose(run.clock.now()), pin!(run.until_left(TIME_TO_SAVE)));
         let result = match self.lease.hold_during(select(slack.send(&message), too_late)).await {
             Either::Left((result, _)) => result.map(|told| Told { at: run.clock.now(), ..told }),
             Either::Right(_) => Err(Fault::unanswered("Slack did not answer in time")),

@@ -40,7 +40,7 @@ pub mod wakes;
 pub mod wind_down;
 mod zone_book;
 
-pub use self::concurrency::each;
+pub use self::concurrency::{each, try_each};
 pub use self::interrupt::Interrupt;
 pub use self::messages::Messages;
 use self::observe::{Focus, ObserveRequest};
@@ -91,7 +91,7 @@ pub struct Effectors<'a> {
 impl Run<'_> {
     /// Sorts by time, and is safe in a file name.
     pub fn new_id(now: Time) -> String {
-        format!("{}-{:06x}", now.format("%Y%m%dT%H%M%SZ"), fastrand::u32(..1 << 24))
+        format!("{}-{:06x}", records::stamp(now), fastrand::u32(..1 << 24))
     }
 
     pub fn is_id(text: &str) -> bool {

@@ -2,13 +2,13 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::each;
 use super::messages::{Delivery, Subject};
-use super::records::{StoreError, pause};
+use super::records::StoreError;
 use super::session::Session;
 use crate::domain::entries::Warning;
 use crate::domain::fetched::Fault;
-use crate::domain::finding::AdviceCode;
-use crate::domain::finding::Outcome;
+use crate::domain::finding::{AdviceCode, Outcome};
 use crate::domain::history::Event;
 use crate::domain::kinds::judge::Judged;
 use crate::domain::ledger::Unsent;
@@ -30,12 +30,8 @@ impl Session<'_> {
         if to_tell.is_empty() {
             return Ok(());
         }
-        to_tell.sort_by(|a, b| {
-            (&a.finding.run, &a.finding.team, &a.finding.owner).cmp(&(
-                &b.finding.run,
-                &b.finding.team,
-                &b.finding.owner,
-            ))
+        to_tell.sort_by_cached_key(|Judged { finding, .. }| {
+            [&finding.run, &finding.team, &finding.owner].map(Clone::clone)
         });
         if let Some(slack) = self.slack {
             to_tell.sort_by_cached_key(|judged| slack.recipient(&judged.finding));
@@ -62,8 +58,8 @@ impl Session<'_> {
         self.lease.save().await?;
         while !left.is_empty() {
             let size = slack.fit(&notices);
-            let word = |now| left[..size].iter().map(|judged| notice(judged, now)).collect();
-            let result = match self.send(slack, Subject::Warnings, word).await? {
+            let compose = |now| left[..size].iter().map(|judged| notice(judged, now)).collect();
+            let result = match self.send(slack, Subject::Warnings, compose).await? {
                 Delivery::Tried(result) => result,
                 Delivery::Paused => break,
                 Delivery::OutOfTime => {
@@ -85,11 +81,7 @@ impl Session<'_> {
                     status::shows_warnings(judged.rule.resource, WarnBy::Slack)
                         && status::has_room(&judged.subject, &Tags::default())
                 });
-                stream::iter(with_room)
-                    .map(|judged| self.write_status(judged, now))
-                    .buffer_unordered(WRITES_AT_ONCE)
-                    .count()
-                    .await;
+                each(with_room, WRITES_AT_ONCE, |judged| self.write_status(judged, now)).await;
             }
         }
         Ok(())
@@ -100,15 +92,14 @@ impl Session<'_> {
             if !self.have_time_for_all(batch) {
                 continue;
             }
-            if pause::global_hold(self.store, self.scope, self.run.clock.now()).await?.is_some() {
+            if self.global_hold().await?.is_some() {
                 break;
             }
-            let writes = stream::iter(batch.iter()).map(async |judged| {
-                self.write_status(judged, self.run.clock.now())
-                    .await
-                    .map(|()| Told::by(Route::StatusTag, self.run.clock.now()))
-            });
-            let results: Vec<_> = writes.buffered(WRITES_AT_ONCE).collect().await;
+            let write = async |judged: &&mut Judged<'_>| {
+                self.write_status(judged, self.run.clock.now()).await?;
+                Ok(Told::by(Route::StatusTag, self.run.clock.now()))
+            };
+            let results = each(batch.iter(), WRITES_AT_ONCE, write).await;
             if self.slack.is_some() {
                 let delivered = batch
                     .iter()
@@ -121,6 +112,7 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// If not, the next sweep takes each of them first.
     fn have_time_for_all(&mut self, batch: &[&mut Judged<'_>]) -> bool {
         self.run.has_time_to_act()
             || batch.iter().filter(|judged| self.has_time_for(&judged.finding.id)).count() == batch.len()
@@ -186,11 +178,7 @@ impl Session<'_> {
             let (id, name) = (&subject.target.id, subject.name.as_deref());
             let is_spared =
                 self.run.policy.spares(Identity { scope: self.scope, id, name, tags: subject.tags.ok() }, now);
-            if self.slack.is_some()
-                && !rule.only_looks()
-                && !is_spared
-                && pause::global_hold(self.store, self.scope, self.run.clock.now()).await?.is_none()
-            {
+            if self.slack.is_some() && !rule.only_looks() && !is_spared && self.global_hold().await?.is_none() {
                 let entry = self.lease.ledger.entry_mut(&subject.target);
                 *(if news == News::Flagged { &mut entry.lever_told_at } else { &mut entry.advised_at }) = Some(now);
                 self.lease.ledger.outbox.push(Notice::new(now, news, finding.clone()));

@@ -36,8 +36,8 @@ pub async fn capture(run: &Run<'_>, depth: Option<Depth>) -> Capture {
         let request = ObserveRequest { now, ..run.request(scope, run.only, &ledger, Focus::Capture) };
         let cloud = run.cloud.observer(scope);
         let mut estate = observe(&*cloud, request).await;
-        for (depth, kind) in depth.into_iter().flat_map(|depth| Kind::VARIANTS.iter().map(move |kind| (depth, *kind))) {
-            if estate.could_hold(kind) {
+        for &kind in Kind::VARIANTS {
+            if let Some(depth) = depth.filter(|_| estate.could_hold(kind)) {
                 let lookback = Lookback::buckets_from(history_start(depth, run.policy, kind, now));
                 observer(kind).read_history(&*cloud, request, lookback, &mut estate).await;
             }

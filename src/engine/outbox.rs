@@ -1,9 +1,9 @@
 //! Sends the notices that wait in a ledger. What Slack does not accept stays for the next sweep.
 
-use super::each;
 use super::messages::{Delivery, Subject};
 use super::records::StoreError;
 use super::session::Session;
+use super::try_each;
 use crate::domain::fetched::FaultKind;
 use crate::domain::finding::Finding;
 use crate::domain::history::Event;
@@ -79,7 +79,7 @@ impl Session<'_> {
             let finding = Finding { told: Some(Box::new(told.clone())), ..finding };
             self.record(Event::Told { about: news.topic().to_owned() }, &finding).await
         };
-        if let Some(error) = each(message, WRITES_AT_ONCE, record).await.into_iter().find_map(Result::err) {
+        if let Err(error) = try_each(message, WRITES_AT_ONCE, record).await {
             tracing::warn!("the history will not show who was told: {error}");
         }
     }

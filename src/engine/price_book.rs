@@ -7,8 +7,8 @@ use std::rc::Rc;
 use async_trait::async_trait;
 use futures::future::OptionFuture;
 use futures::lock::Mutex;
-use futures::{StreamExt, stream};
 
+use super::each;
 use super::ports::{PriceList, Store};
 use super::rate_book::RateBook;
 use super::records::prices::{Entry, PriceCache};
@@ -27,7 +27,7 @@ pub struct PriceBook<'a> {
     list: Option<&'a dyn PriceList>,
     store: Option<&'a dyn Store>,
     /// By region. Locked while it is filled, so that accounts which share a region ask once between them.
-    shelves: RefCell<BTreeMap<String, Rc<Mutex<Option<PriceCache>>>>>,
+    caches: RefCell<BTreeMap<String, Rc<Mutex<Option<PriceCache>>>>>,
     /// The first failure, after which nothing more is asked: a sweep does not wait long for what it can do without.
     failure: RefCell<Option<Fault>>,
     rates: Option<RateBook<'a>>,
@@ -69,15 +69,14 @@ impl Quotes for PriceBook<'_> {
         let Some(list) = self.list.filter(|list| !products.is_empty() && list.covers(region)) else {
             return Quote::default();
         };
-        let lock = Rc::clone(self.shelves.borrow_mut().entry(region.to_owned()).or_default());
+        let lock = Rc::clone(self.caches.borrow_mut().entry(region.to_owned()).or_default());
         let mut held = lock.lock().await;
         let cache = match &mut *held {
             Some(cache) => cache,
             empty => empty.insert(PriceCache::load(self.store, region, now).await),
         };
 
-        let lacking: Vec<&Product> =
-            products.iter().filter(|product| !cache.prices.contains_key(&product.key())).collect();
+        let lacking = products.iter().filter(|product| !cache.prices.contains_key(&product.key()));
         let ask = async |product: &Product| {
             if self.failure.borrow().is_some() {
                 return None;
@@ -86,7 +85,7 @@ impl Quotes for PriceBook<'_> {
             let usd = answer.map_err(|fault| self.failure.replace(Some(fault))).ok()?.remove(region);
             Some((product.key(), Entry { usd, fetched_at: now }))
         };
-        let answers: Vec<_> = stream::iter(lacking).map(ask).buffer_unordered(CALLS_AT_ONCE).collect().await;
+        let answers = each(lacking, CALLS_AT_ONCE, ask).await;
         let is_whole = answers.iter().all(Option::is_some);
         if answers.iter().any(Option::is_some) {
             cache.prices.extend(answers.into_iter().flatten());

@@ -7,12 +7,8 @@ pub fn begin(what: &'static str, steps: usize) {
     tracing::debug!(target: TARGET, what, steps);
 }
 
-pub fn count_step() {
-    tracing::debug!(target: TARGET, is_step = true);
-}
-
 pub async fn step<T>(work: impl Future<Output = T>) -> T {
     let result = work.await;
-    count_step();
+    tracing::debug!(target: TARGET, is_step = true);
     result
 }

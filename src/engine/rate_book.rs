@@ -48,10 +48,8 @@ impl<'a> RateBook<'a> {
         let rates = known.regions.get(region).filter(|cache| cache.is_fresh(now)).map(|cache| cache.rates.clone());
         let why = match (&rates, &known.failure) {
             (None, Some(fault)) => Some(format!("Cost Explorer could not be read ({fault})")),
-            _ => rates
-                .as_ref()
-                .is_none_or(BTreeMap::is_empty)
-                .then(|| format!("Cost Explorer has no running hours in {region}")),
+            (Some(rates), _) if !rates.is_empty() => None,
+            _ => Some(format!("Cost Explorer has no running hours in {region}")),
         };
         let note = why.map(|why| format!("Instances are at list prices, as {why}."));
         Quote { billed: rates.unwrap_or_default(), note, ..Quote::default() }

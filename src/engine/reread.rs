@@ -44,11 +44,10 @@ impl Session<'_> {
             observe(self.cloud, self.request(&only, Focus::Resources { targets: &targets, earlier })).await;
         self.problems.append(&mut estate.problems);
         // Read last, so that as little as possible happens between this and the call.
-        let global_hold =
-            pause::global_hold(self.store, self.scope, self.run.clock.now()).await.unwrap_or_else(|error| {
-                self.problem(None, &error);
-                Some(pause::no_ledger_hold(&error))
-            });
+        let global_hold = self.global_hold().await.unwrap_or_else(|error| {
+            self.problem(None, &error);
+            Some(pause::no_ledger_hold(&error))
+        });
         let expires_at = (self.run.clock.now() + LASTS_AFTER_END).min(began_at + LASTS_AFTER_START);
         Reread { estate, only, global_hold, expires_at }
     }

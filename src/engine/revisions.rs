@@ -15,7 +15,7 @@ pub struct Revision {
 }
 
 impl Session<'_> {
-    /// Slack does not give a message back, so what it said is kept. Without that it only stays as it was sent.
+    /// A sent message cannot be read back from Slack, so what it said is kept. If that fails, it is never edited.
     pub async fn keep_for_revision(&self, told: Option<&Told>, notices: Vec<Notice>) {
         let can_change = notices.iter().any(|it| it.finding.run.is_none() && matches!(it.news, News::Warning { .. }));
         if let Some(message) = told.and_then(|told| told.message.as_ref()).filter(|_| can_change)

@@ -7,7 +7,7 @@ use strum::VariantArray;
 use super::observe::observer;
 use super::ports::Store;
 use super::records::{StoreError, index, ledger};
-use super::{Run, each};
+use super::{Run, try_each};
 use crate::domain::attribution::View;
 use crate::domain::fetched::Fault;
 use crate::domain::kind::Kind;
@@ -56,8 +56,8 @@ pub async fn with_savings<T>(
             }
         }
     }
-    let problems = each(standing, SCOPES_AT_ONCE, async |(scope, own)| find_ends(run, store, &scope, own).await).await;
-    let problems = problems.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let problems =
+        try_each(standing, SCOPES_AT_ONCE, async |(scope, own)| find_ends(run, store, &scope, own).await).await?;
     find_snapshots(store, &mut savings, run.clock.now()).await?;
     Ok(add_up(&savings, problems.into_iter().flatten().collect()))
 }
@@ -67,8 +67,7 @@ async fn find_snapshots(store: &dyn Store, savings: &mut [Saving<'_>], now: Time
     let is_due = |saving: &Saving<'_>| saving.after_snapshot().is_some_and(|(at, _)| at < now);
     let scopes =
         BTreeSet::from_iter(savings.iter().filter(|saving| is_due(saving)).map(|saving| saving.action.scope()));
-    let ledgers = each(&scopes, SCOPES_AT_ONCE, |scope| ledger::read(store, scope, LedgerKind::Storage)).await;
-    let ledgers = ledgers.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let ledgers = try_each(&scopes, SCOPES_AT_ONCE, |scope| ledger::read(store, scope, LedgerKind::Storage)).await?;
     let kept =
         BTreeSet::from_iter(ledgers.iter().flat_map(|ledger| &ledger.snapshots).map(|snapshot| &snapshot.operation));
     savings.iter_mut().for_each(|saving| saving.keeps_snapshot = kept.contains(&saving.action.operation));

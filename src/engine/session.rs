@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 
 use super::observe::ports::Observe;
 use super::ports::{Act, Notify, Store};
-use super::records::ledger::Leased;
-use super::records::{StoreError, history};
+use super::records::ledger::{self, Acquired, Leased};
+use super::records::{StoreError, history, pause};
 use super::revisions::Revision;
 use super::{Effectors, Run};
-use crate::domain::finding::Finding;
+use crate::domain::finding::{Finding, Hold};
 use crate::domain::history::{Event, Record};
+use crate::domain::kinds::LedgerKind;
 use crate::domain::kinds::operation::Operation;
 use crate::domain::policy::RuleFilter;
 use crate::domain::scope::{Problem, Scope};
@@ -17,7 +18,7 @@ use crate::domain::scope::{Problem, Scope};
 pub struct Session<'a> {
     pub run: &'a Run<'a>,
     pub scope: &'a Scope,
-    /// The run's own limits, narrowed to this ledger's kinds.
+    /// The run's filter, narrowed to this ledger's kinds.
     pub only: &'a RuleFilter,
     pub cloud: &'a dyn Observe,
     pub actor: Box<dyn Act + 'a>,
@@ -29,7 +30,7 @@ pub struct Session<'a> {
     pub problems: Vec<Problem>,
     /// Resources whose step was left for the next sweep, for lack of time.
     pub missed: BTreeSet<String>,
-    /// Whether to stay for a machine that is on its way up. An undo first sets them all going.
+    /// Whether to wait for a machine that is starting. An undo's first pass starts them all, and waits for none.
     pub waits: bool,
     /// What it has started for their owners' hours.
     pub woken: Vec<String>,
@@ -37,6 +38,26 @@ pub struct Session<'a> {
     pub starting: Vec<Operation>,
     /// The changes that its direct messages are owed.
     pub revisions: Vec<Revision>,
+}
+
+impl Run<'_> {
+    /// Does `work` under a ledger's lease, and gives its problems. A dry run does nothing, nor does one that finds the lease held.
+    pub(super) async fn under_lease(
+        &self,
+        store: &dyn Store,
+        scope: &Scope,
+        ledger_kind: LedgerKind,
+        work: impl AsyncFnOnce(&mut Session<'_>) -> Result<(), StoreError>,
+    ) -> Result<Vec<Problem>, StoreError> {
+        let Some(effectors) = self.effectors else { return Ok(Vec::new()) };
+        let Acquired::Ours(lease) = ledger::acquire(store, self.clock, scope, ledger_kind, &self.id).await? else {
+            return Ok(Vec::new());
+        };
+        let cloud = self.cloud.observer(scope);
+        let mut session = Session::new(self, effectors, scope, self.only, &*cloud, lease);
+        Box::pin(work(&mut session)).await.and(session.lease.release().await)?;
+        Ok(session.problems)
+    }
 }
 
 impl<'a> Session<'a> {
@@ -82,6 +103,11 @@ impl<'a> Session<'a> {
             self.missed.insert(id.to_owned());
         }
         has_time
+    }
+
+    /// Reads the pause switch afresh.
+    pub async fn global_hold(&self) -> Result<Option<Hold>, StoreError> {
+        pause::global_hold(self.store, self.scope, self.run.clock.now()).await
     }
 
     pub async fn record(&self, event: Event, finding: &Finding) -> Result<(), StoreError> {

@@ -1,7 +1,7 @@
 //! Expires gpusweep's own safety snapshots. It deletes only those that the ledger lists and that carry our tag.
 
 use super::observe::snapshot_deletions;
-use super::records::{StoreError, pause};
+use super::records::StoreError;
 use super::session::Session;
 use crate::domain::fetched::Fault;
 use crate::domain::kinds::SafetySnapshot;
@@ -18,9 +18,7 @@ impl Session<'_> {
         };
         let due: Vec<_> = ledger.snapshots.iter().filter(is_due).cloned().collect();
         for safety in due {
-            if !self.has_time_for(&safety.id)
-                || pause::global_hold(self.store, self.scope, self.run.clock.now()).await?.is_some()
-            {
+            if !self.has_time_for(&safety.id) || self.global_hold().await?.is_some() {
                 break;
             }
             // Proves that the lease is still ours.

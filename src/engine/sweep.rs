@@ -15,10 +15,8 @@ use super::session::Session;
 use super::{Run, TIME_TO_ACT, each, progress, quiet_runs, wakes};
 use crate::domain::finding::{Finding, Hold, Outcome};
 use crate::domain::format::{count, sample};
-use crate::domain::kinds::LedgerKind;
-use crate::domain::kinds::Overlap;
-use crate::domain::kinds::judge::Facts;
-use crate::domain::kinds::judge::judge;
+use crate::domain::kinds::judge::{Facts, judge};
+use crate::domain::kinds::{LedgerKind, Overlap};
 use crate::domain::ledger::Ledger;
 use crate::domain::plan::{Item, Plan, plan};
 use crate::domain::policy::RuleFilter;
@@ -55,18 +53,18 @@ pub async fn sweep(run: &Run<'_>) -> Report {
     };
     let mut gathered = Gathered { problems: run.scope_set.problems.clone(), ..Gathered::default() };
     gathered.append(sweep_scopes(run, &run.scope_set.to_visit()).await);
-    if run.effectors.is_some() {
+    if mode == Mode::Apply {
         maintain_index(run).await;
     }
     if run.is_interrupted() {
-        gathered
-            .problems
-            .push(Problem::general("the sweep was interrupted; the next one with --apply finishes what it began"));
+        let why = "the sweep was interrupted; the next one with --apply finishes what it began";
+        gathered.problems.push(Problem::general(why));
     }
     Report::new(heading, gathered)
 }
 
-/// With what time is left. No decision rests on the index, so a failure is only logged.
+/// Keeps up the history's index and daily pages, in what time is left. No decision rests on them, so a failure
+/// is only logged.
 pub async fn maintain_index(run: &Run<'_>) {
     let Some(store) = run.store.filter(|_| run.has_time_to_act()) else { return };
     let work = pin!(run.unless_interrupted(async {

@@ -1,7 +1,7 @@
 //! What is behind `history`.
 
 use super::ports::Store;
-use super::records::{StoreError, days, history, index, pause, presses};
+use super::records::{StoreError, days, history, index, pause, presses, stamp};
 use crate::domain::brief::Brief;
 use crate::domain::scope::Scope;
 use crate::domain::series::Window;
@@ -25,7 +25,7 @@ pub async fn timeline(
         index::read_or_make(store)
     )?;
     // An operation's end is named by the run that began it, which may be days earlier.
-    let start = from.format("%Y%m%dT%H%M%SZ");
+    let start = stamp(from);
     let all = index.operations.iter().chain(&index.fruitless);
     let late = all.filter(|it| it.operation < start && it.end.is_some_and(|end| end.at >= period.start));
     records.extend(history::of_summaries(store, late).await?.into_iter().map(Brief::of));

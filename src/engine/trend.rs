@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::ports::Store;
 use super::records::{StoreError, trend};
 use super::savings::with_savings;
-use super::{Run, each};
+use super::{Run, try_each};
 use crate::domain::attribution::View;
 use crate::domain::policy::Policy;
 use crate::domain::report::Report;
@@ -21,7 +21,7 @@ pub async fn tally(store: &dyn Store, report: &Report, policy: &Policy) {
     let mut found = BTreeMap::new();
     report.findings.batches().for_each(|batch| find_idle(&batch, policy, &mut found));
     let count = async |(scope, idle)| trend::change(store, scope, |tally| tally.count(idle, report.generated_at)).await;
-    if let Some(error) = each(&found, SCOPES_AT_ONCE, count).await.into_iter().find_map(Result::err) {
+    if let Err(error) = try_each(&found, SCOPES_AT_ONCE, count).await {
         tracing::warn!("this sweep's idle spend is not in the trend: {error}");
     }
 }

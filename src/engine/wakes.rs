@@ -2,7 +2,7 @@
 
 use super::Run;
 use super::driver::{Clearance, Driven};
-use super::records::ledger::{self, Acquired};
+use super::records::ledger;
 use super::records::{StoreError, history};
 use super::session::Session;
 use crate::domain::entries::OwedWake;
@@ -49,7 +49,7 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Stays a little for the machines that it has started.
+    /// Waits a little for the machines that it has started.
     pub async fn follow_wakes(&mut self) -> Result<(), StoreError> {
         for wait in BETWEEN_LOOKS {
             if self.starting.is_empty() || !self.run.has_time_to_act() {
@@ -85,22 +85,14 @@ impl Session<'_> {
 
 /// For a sweep that can do nothing else, as when the pause switch or Slack's address cannot be read.
 pub async fn alone(run: &Run<'_>, scope: &Scope) {
-    let (Some(store), Some(effectors)) = (run.store, run.effectors) else { return };
-    let wake = async {
-        // A ledger that cannot be read is the sweep's own to report.
-        let ledger = ledger::read(store, scope, LedgerKind::Compute).await.unwrap_or_default();
-        if ledger.resources.due_wakes(run.clock.now()).next().is_some()
-            && let Acquired::Ours(lease) =
-                ledger::acquire(store, run.clock, scope, LedgerKind::Compute, &run.id).await?
-        {
-            let cloud = run.cloud.observer(scope);
-            let mut session = Session::new(run, effectors, scope, run.only, &*cloud, lease);
-            session.wake().await.and(session.lease.release().await)?;
-            return Ok(session.problems);
-        }
-        Ok::<_, StoreError>(Vec::new())
-    };
-    let problems = Box::pin(wake).await.unwrap_or_else(|error| vec![scope.problem(None, error)]);
+    let Some(store) = run.store.filter(|_| run.effectors.is_some()) else { return };
+    // A ledger that cannot be read is the sweep's own to report.
+    let ledger = ledger::read(store, scope, LedgerKind::Compute).await.unwrap_or_default();
+    if ledger.resources.due_wakes(run.clock.now()).next().is_none() {
+        return;
+    }
+    let woken = run.under_lease(store, scope, LedgerKind::Compute, async |session| session.wake().await).await;
+    let problems = woken.unwrap_or_else(|error| vec![scope.problem(None, error)]);
     problems.iter().for_each(|problem| tracing::warn!("{problem}"));
 }
 

@@ -4,15 +4,13 @@ use strum::VariantArray;
 
 use super::driver::Clearance;
 use super::ports::Store;
-use super::records::ledger::{self, Acquired};
-use super::records::{StoreError, history};
+use super::records::{StoreError, history, ledger};
 use super::session::Session;
 use super::undo::{self, Candidate};
-use super::{Run, each};
+use super::{Run, try_each};
 use crate::domain::entries::OwedUndo;
 use crate::domain::finding::Outcome;
 use crate::domain::kinds::LedgerKind;
-use crate::domain::ledger::Ledger;
 use crate::domain::scope::{Problem, Scope};
 use crate::domain::target::Target;
 
@@ -21,82 +19,57 @@ const READS_AT_ONCE: usize = 16;
 /// What only a later sweep would bring back, in each scope that has any.
 pub async fn owed(store: &dyn Store) -> Result<Vec<(Scope, Vec<Target>)>, StoreError> {
     let read = async |scope: Scope| Ok((ledger::read_both(store, &scope).await?.owed(), scope));
-    let all = each(ledger::scopes(store).await?, READS_AT_ONCE, read).await.into_iter();
-    let all = all.collect::<Result<Vec<_>, StoreError>>()?;
+    let all = try_each(ledger::scopes(store).await?, READS_AT_ONCE, read).await?;
     Ok(all.into_iter().filter(|(owed, _)| !owed.is_empty()).map(|(owed, scope)| (scope, owed)).collect())
 }
 
 /// Goes as far as it can now, and gives what has failed. What is merely slow is still owed, for another call.
-pub async fn wind_down<'a>(run: &'a Run<'a>, store: &'a dyn Store, scope: &Scope) -> Result<Vec<Problem>, StoreError> {
+pub async fn wind_down(run: &Run<'_>, store: &dyn Store, scope: &Scope) -> Result<Vec<Problem>, StoreError> {
     let mut problems = Vec::new();
     for ledger_kind in LedgerKind::VARIANTS.iter().copied() {
-        let part = Part { run, store, scope, ledger_kind };
-        if part.ledger().await?.owed().is_empty() {
+        if ledger::read(store, scope, ledger_kind).await?.owed().is_empty() {
             continue;
         }
-        problems.extend(part.under_lease(note_open_actions).await?);
-        let (settled, failed) = part.take_back().await?;
+        problems.extend(run.under_lease(store, scope, ledger_kind, note_open_actions).await?);
+        let (settled, failed) = take_back(run, store, scope, ledger_kind).await?;
         problems.extend(failed);
         let rest = async |session: &mut Session<'_>| {
             settled.iter().for_each(|target| session.lease.ledger.entry_mut(target).owed_undo = None);
             restore(session).await
         };
-        problems.extend(part.under_lease(rest).await?);
+        problems.extend(run.under_lease(store, scope, ledger_kind, rest).await?);
     }
     Ok(problems)
 }
 
-/// One of a scope's ledgers.
-struct Part<'a, 'b> {
-    run: &'a Run<'a>,
-    store: &'a dyn Store,
-    scope: &'b Scope,
+/// Makes the undos that are owed. Gives the resources that are no longer owed one, and the failures.
+async fn take_back(
+    run: &Run<'_>,
+    store: &dyn Store,
+    scope: &Scope,
     ledger_kind: LedgerKind,
-}
-
-impl Part<'_, '_> {
-    async fn ledger(&self) -> Result<Ledger, StoreError> {
-        ledger::read(self.store, self.scope, self.ledger_kind).await
-    }
-
-    /// Does nothing while a sweep holds the lease.
-    async fn under_lease(
-        &self,
-        work: impl AsyncFnOnce(&mut Session<'_>) -> Result<(), StoreError>,
-    ) -> Result<Vec<Problem>, StoreError> {
-        let Self { run, store, scope, ledger_kind } = *self;
-        let acquired = ledger::acquire(store, run.clock, scope, ledger_kind, &run.id).await?;
-        let (Some(effectors), Acquired::Ours(lease)) = (run.effectors, acquired) else { return Ok(Vec::new()) };
-        let cloud = run.cloud.observer(scope);
-        let mut session = Session::new(run, effectors, scope, run.only, &*cloud, lease);
-        Box::pin(work(&mut session)).await.and(session.lease.release().await)?;
-        Ok(session.problems)
-    }
-
-    /// Makes the undos that are owed. Gives the resources that are no longer owed one, and the failures.
-    async fn take_back(&self) -> Result<(Vec<Target>, Vec<Problem>), StoreError> {
-        let (mut actions, mut settled, mut failed) = (Vec::new(), Vec::new(), Vec::new());
-        for (target, owed) in self.ledger().await?.resources.owed_undos() {
-            let found = undo::candidates(self.store, &target.id).await?;
-            match found.into_iter().find(|it| it.operation == owed.operation && it.prospect.is_ok()) {
-                Some(action) => actions.push(action),
-                None => settled.push(target),
-            }
+) -> Result<(Vec<Target>, Vec<Problem>), StoreError> {
+    let (mut actions, mut settled, mut failed) = (Vec::new(), Vec::new(), Vec::new());
+    for (target, owed) in ledger::read(store, scope, ledger_kind).await?.resources.owed_undos() {
+        let found = undo::candidates(store, &target.id).await?;
+        match found.into_iter().find(|it| it.operation == owed.operation && it.prospect.is_ok()) {
+            Some(action) => actions.push(action),
+            None => settled.push(target),
         }
-        if actions.is_empty() {
-            return Ok((settled, failed));
-        }
-        let undone = undo::undo(self.run, self.scope, self.ledger_kind, &Vec::from_iter(&actions)).await?;
-        let ledger = self.ledger().await?;
-        for (Candidate { finding, .. }, undone) in actions.iter().zip(undone) {
-            match undone.outcome {
-                _ if ledger.view().open_operation(&finding.target()).is_some() || ledger.lease.is_some() => {}
-                Outcome::Failed => failed.push(self.scope.problem(Some(&finding.id), undone.note)),
-                _ => settled.push(finding.target()),
-            }
-        }
-        Ok((settled, failed))
     }
+    if actions.is_empty() {
+        return Ok((settled, failed));
+    }
+    let undone = undo::undo(run, scope, ledger_kind, &Vec::from_iter(&actions)).await?;
+    let ledger = ledger::read(store, scope, ledger_kind).await?;
+    for (Candidate { finding, .. }, undone) in actions.iter().zip(undone) {
+        match undone.outcome {
+            _ if ledger.view().open_operation(&finding.target()).is_some() || ledger.lease.is_some() => {}
+            Outcome::Failed => failed.push(scope.problem(Some(&finding.id), undone.note)),
+            _ => settled.push(finding.target()),
+        }
+    }
+    Ok((settled, failed))
 }
 
 async fn note_open_actions(session: &mut Session<'_>) -> Result<(), StoreError> {

@@ -22,15 +22,13 @@ pub struct ZoneBook<'a> {
 impl Zones for ZoneBook<'_> {
     async fn of(&self, scope: &Scope, emails: BTreeSet<String>, now: Time) -> BTreeMap<String, Fetched<String>> {
         let mut cache = ZoneCache::load(self.store, scope, now).await;
-        let mut outdated =
-            Vec::from_iter(emails.iter().map(|email| (cache.zones.get(email), email)).filter_map(|(known, email)| {
-                let fetched_at = known.map(|known| known.fetched_at);
-                fetched_at.is_none_or(|at| now - at >= DAY).then_some((fetched_at, email))
-            }));
+        let with_age = emails.iter().map(|email| (cache.zones.get(email).map(|known| known.fetched_at), email));
+        let mut outdated = Vec::from_iter(with_age.filter(|(at, _)| at.is_none_or(|at| now - at >= DAY)));
         // Those with no answer at all come first, since Slack may stop answering part-way.
         outdated.sort();
         let (mut failure, mut has_news) = (None, false);
-        for (directory, (_, email)) in outdated.into_iter().filter_map(|wanted| Some((self.directory?, wanted))) {
+        for (_, email) in outdated {
+            let Some(directory) = self.directory else { break };
             match directory.timezone(email).await {
                 Ok(timezone) => drop(cache.zones.insert(email.clone(), Entry { timezone, fetched_at: now })),
                 Err(fault) => {

@@ -79,7 +79,7 @@ REMOVALS = [
         "Telling",
         "a pause stops the next warning",
         "engine/messages.rs",
-        "pause::global_hold(store, scope, run.clock.now()).await?.is_some()",
+        "self.global_hold().await?.is_some()",
         "CODE && !GONE",
     ),
     Removal(

@@ -26,7 +26,7 @@ pub fn warning_of(judged: &Judged<'_>, delivered_at: Time) -> Warning {
         policy: None,
         policy_settings: None,
         since: judged.subject.since,
-        change: judged.finding.change.clone(),
+        change: finding.change.clone(),
         verdict_version: definition(judged.rule.resource).verdict_version,
         delivered_at,
         due_at,
@@ -67,7 +67,7 @@ pub fn standing<'a>(facts: Facts<'a>, judged: &Judged<'_>) -> Option<&'a Warning
 
 /// What fell due by the end of a long pause is warned of afresh.
 pub fn drop_those_due_by(entries: &mut Entries, resumed_at: Time) {
-    for entry in entries.0.values_mut().flat_map(|entries| entries.values_mut()) {
+    for (_, _, entry) in entries.all_mut() {
         entry.warnings.retain(|_, warning| warning.due_at.is_none_or(|due| due > resumed_at));
     }
 }
@@ -97,14 +97,11 @@ pub fn tidy(facts: Facts<'_>, items: &[Item<'_>]) -> Entries {
     let key = |item: &Item<'_>| (item.judged.subject.target.clone(), item.judged.rule.name.clone());
     let standing: BTreeSet<_> = items.iter().filter(|item| !item.withdraws).map(key).collect();
     let mut all = facts.ledger.entries.clone();
-    for (kind, entries) in &mut all.0 {
-        for (id, entry) in entries {
-            let target = Target::new(*kind, id);
-            if !facts.estate.speaks_for(&target) {
-                continue;
-            }
+    for (kind, id, entry) in all.all_mut() {
+        let target = Target::new(kind, id);
+        if facts.estate.speaks_for(&target) {
             entry.warnings.retain(|name, _| {
-                let rule = facts.policy.rules.iter().find(|rule| rule.name == *name && rule.resource == *kind);
+                let rule = facts.policy.rules.iter().find(|rule| rule.name == *name && rule.resource == kind);
                 let is_swept = rule.is_some_and(|rule| facts.only.admits(rule));
                 !is_swept || standing.contains(&(target.clone(), name.clone()))
             });

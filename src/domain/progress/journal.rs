@@ -44,7 +44,7 @@ impl Journal {
         let attempt = Attempt {
             first_at: self.first_tried(step).unwrap_or(now),
             at: now,
-            tries: self.0.get(step).map_or(1, |attempt| attempt.tries.saturating_add(1)),
+            tries: self.tries(step).saturating_add(1),
             run_id: run_id.to_owned(),
             reply: Reply::Awaited,
             earlier_unclear: self.may_have_happened(step),
@@ -126,8 +126,7 @@ impl Journal {
 
     /// Whether the step has been refused, or has failed so often that it is no longer worth waiting for.
     pub fn is_hopeless(&self, step: &str) -> bool {
-        self.refusal(step).is_some()
-            || (self.fault(step).is_some() && self.0.get(step).is_some_and(|attempt| attempt.tries >= 3))
+        self.refusal(step).is_some() || (self.fault(step).is_some() && self.tries(step) >= 3)
     }
 
     /// Whether any call is so recent that a read may not show it.

@@ -9,7 +9,7 @@ use crate::domain::summary::Summary;
 use crate::domain::time::{Span, Time};
 
 /// After this long, a machine that is still off might have been ended without gpusweep.
-pub const FRESH_FOR: Span = Span::days(30);
+const FRESH_FOR: Span = Span::days(30);
 
 #[derive(Debug)]
 pub struct Saving<'a> {

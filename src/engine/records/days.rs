@@ -7,11 +7,11 @@ use std::collections::BTreeMap;
 use futures::future::{join, join_all};
 use serde::{Deserialize, Serialize};
 
-use super::{READS_AT_ONCE, StoreError, encode, history, load, load_cache, save};
+use super::{READS_AT_ONCE, StoreError, encode, history, load_cache, load_one, name, save, stamp};
 use crate::domain::brief::Brief;
 use crate::domain::time::{DAY, HOUR, Span, Time};
-use crate::engine::each;
 use crate::engine::ports::Store;
+use crate::engine::{each, try_each};
 
 const COVERED: &str = "ledger/days.json";
 /// How far back the first pages reach: the week that `history` shows unless it is told otherwise.
@@ -45,10 +45,6 @@ fn unsettled_from(listed_at: Time) -> Time {
     listed_at - DAY
 }
 
-fn name(key: &str) -> &str {
-    key.rsplit('/').next().unwrap_or(key)
-}
-
 /// The records of the runs that began from `since` on.
 pub async fn since(store: &dyn Store, since: Time, now: Time) -> Result<Vec<Brief>, StoreError> {
     let (Covered { period }, _) = load_cache(Some(store), COVERED).await;
@@ -58,16 +54,16 @@ pub async fn since(store: &dyn Store, since: Time, now: Time) -> Result<Vec<Brie
             if first_day <= since {
                 list_from = since.max(unsettled_from(listed_at.min(now)));
             }
-            let read = async |day| load::<Page>(store, &key(day)).await.ok().flatten();
+            let read = async |day| load_one::<Page>(store, &key(day)).await.ok().flatten();
             let pages = each(days(since.max(first_day), listed_at.min(now)), READS_AT_ONCE, read);
             let (pages, keys) = join(pages, history::keys_since(store, list_from)).await;
             let is_whole = pages.iter().all(Option::is_some);
-            briefs.extend(pages.into_iter().flatten().flat_map(|(page, _)| page.records));
+            briefs.extend(pages.into_iter().flatten().flat_map(|page| page.records));
             if is_whole || list_from == since { keys? } else { history::keys_since(store, since).await? }
         }
         None => history::keys_since(store, since).await?,
     };
-    let [start, listed] = [since, list_from].map(|from| from.format("%Y%m%dT%H%M%SZ"));
+    let [start, listed] = [since, list_from].map(stamp);
     briefs.retain(|key, _| name(key) >= start.as_str());
     // An operation's end is named by the run that began it, which may be days earlier.
     let unlisted = briefs.keys().filter(|key| name(key) < listed.as_str());
@@ -81,11 +77,9 @@ async fn add(store: &dyn Store, mut keys: Vec<String>, briefs: &mut Briefs) -> R
     keys.retain(|key| !briefs.contains_key(key));
     keys.sort_unstable();
     keys.dedup();
-    let read = async |key: String| Ok(load(store, &key).await?.map(|(record, _)| (key, Brief::of(record))));
+    let read = async |key: String| Ok(load_one(store, &key).await?.map(|record| (key, Brief::of(record))));
     let before = briefs.len();
-    for read in each(keys, READS_AT_ONCE, read).await {
-        briefs.extend(read?);
-    }
+    briefs.extend(try_each(keys, READS_AT_ONCE, read).await?.into_iter().flatten());
     Ok(briefs.len() > before)
 }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{encode, load, save};
+use super::{encode, key_of_schedule, load, save};
 use crate::domain::entries::NEARLY_A_DAY;
 use crate::domain::policy::RuleFilter;
 use crate::domain::report::Report;
@@ -24,8 +24,7 @@ pub async fn send_if_due(
     only: &RuleFilter,
     saved_at: Option<&str>,
 ) -> Result<(), String> {
-    // Each schedule sees only its own kinds, and so has a digest of its own.
-    let key = format!("digest{}.json", only.words().iter().map(|word| format!("-{word}")).collect::<String>());
+    let key = key_of_schedule("digest", only);
     let last = load::<LastDigest>(store, &key).await.map_err(|error| error.to_string())?;
     let (sent_at, revision) = last.map_or((None, None), |(last, revision)| (last.sent_at, Some(revision)));
     if sent_at.is_some_and(|sent| report.generated_at - sent < NEARLY_A_DAY) {

@@ -1,6 +1,6 @@
 //! When each action's saving ended, paused or grew. Nothing here is ever rewritten.
 
-use super::{StoreError, encode, list, load, load_all, save};
+use super::{StoreError, encode, list, load_all, load_one, save};
 use crate::domain::kinds::saving::SavingEnded;
 use crate::domain::scope::Scope;
 use crate::engine::ports::Store;
@@ -14,13 +14,13 @@ pub async fn write(store: &dyn Store, scope: &Scope, ended: SavingEnded) -> Resu
     let key = key(scope, &format!("{}{pause}{growth}", ended.operation));
     match save(store, &key, &encode(&ended), None).await? {
         Some(_) => Ok(ended),
-        None => Ok(load(store, &key).await?.map_or(ended, |(earlier, _)| earlier)),
+        None => Ok(load_one(store, &key).await?.unwrap_or(ended)),
     }
 }
 
 /// How the saving of one operation ended, if it has.
 pub async fn of(store: &dyn Store, scope: &Scope, operation: &str) -> Result<Option<SavingEnded>, StoreError> {
-    Ok(load(store, &key(scope, operation)).await?.map(|(ended, _)| ended))
+    load_one(store, &key(scope, operation)).await
 }
 
 fn key(scope: &Scope, name: &str) -> String {

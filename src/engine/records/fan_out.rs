@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{StoreError, encode, load, save};
+use super::{StoreError, encode, load_one, save};
 use crate::domain::report::{Gathered, SweepCost};
 use crate::domain::scope::Scope;
 use crate::domain::time::Time;
@@ -60,7 +60,7 @@ pub async fn save_plan(store: &dyn Store, run_id: &str, plan: &RunPlan) -> Resul
 }
 
 pub async fn plan(store: &dyn Store, run_id: &str) -> Result<Option<RunPlan>, StoreError> {
-    Ok(load(store, &key(run_id, "plan")).await?.map(|(plan, _)| plan))
+    load_one(store, &key(run_id, "plan")).await
 }
 
 /// Whether this is the first try at `scope`. A lease is held by a run's id, so two tries would both think it theirs.
@@ -81,11 +81,11 @@ pub async fn save_result(
 }
 
 pub async fn result(store: &dyn Store, run_id: &str, scope: &Scope) -> Result<Option<ScopeResult>, StoreError> {
-    Ok(load(store, &scope_key(run_id, scope, "result")).await?.map(|(result, _)| result))
+    load_one(store, &scope_key(run_id, scope, "result")).await
 }
 
 pub async fn merged(store: &dyn Store, run_id: &str) -> Result<Option<Value>, StoreError> {
-    Ok(load::<Merged>(store, &key(run_id, "merged")).await?.map(|(merged, _)| merged.reply))
+    Ok(load_one::<Merged>(store, &key(run_id, "merged")).await?.map(|merged| merged.reply))
 }
 
 /// Whether this is the first merge to finish.

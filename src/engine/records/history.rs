@@ -1,10 +1,10 @@
 //! History: a folder for each resource, with a file for each event. Nothing here is ever rewritten.
 
-use std::collections::BTreeSet;
-
 use futures::{StreamExt, stream};
 
-use super::{READS_AT_ONCE, StoreError, encode, list, load, load_all, save};
+use super::{
+    READS_AT_ONCE, StoreError, encode, folders, list, load_all, load_one, name, save, stamp, time_of, unreadable,
+};
 use crate::domain::finding::Finding;
 use crate::domain::format::digest;
 use crate::domain::history::{Event, Record};
@@ -14,8 +14,8 @@ use crate::domain::progress::{Ending, Progress};
 use crate::domain::scope::Scope;
 use crate::domain::summary::{Summarizer, Summary};
 use crate::domain::time::{Span, Time};
-use crate::engine::each;
 use crate::engine::ports::{KeyPage, Store};
+use crate::engine::try_each;
 
 const ALL: &str = "history/";
 /// How many of one resource's records are read. Of more, `explain` takes the latest, and `undo` asks the index.
@@ -45,7 +45,7 @@ pub fn operation_id(run_id: &str, scope: &Scope, serial: u64) -> String {
 pub async fn write(store: &dyn Store, record: &Record) -> Result<(), StoreError> {
     let Finding { account, region, rule, .. } = &record.finding;
     let of_rule = |event: &str| format!("{}.{account}.{region}.{}.{event}", record.run_id, digest(rule));
-    let name = match &record.event {
+    let stem = match &record.event {
         Event::Began { operation, .. } => format!("{operation}.began"),
         Event::Ended { operation, .. } => format!("{operation}.ended"),
         Event::Warned { .. } => of_rule("warned"),
@@ -54,7 +54,7 @@ pub async fn write(store: &dyn Store, record: &Record) -> Result<(), StoreError>
         Event::Told { about } => of_rule(&format!("{}.told", digest(about))),
     };
     // One that is already there was written by a sweep that died before it could say so.
-    save(store, &format!("{}{name}.json", folder(&record.finding.id)), &encode(record), None).await.map(drop)
+    save(store, &format!("{}{stem}.json", folder(&record.finding.id)), &encode(record), None).await.map(drop)
 }
 
 fn key(id: &str, operation: &str, event: &str) -> String {
@@ -63,7 +63,7 @@ fn key(id: &str, operation: &str, event: &str) -> String {
 
 /// `event` is `began` or `ended`.
 pub async fn record(store: &dyn Store, id: &str, operation: &str, event: &str) -> Result<Option<Record>, StoreError> {
-    Ok(load(store, &key(id, operation, event)).await?.map(|(record, _)| record))
+    load_one(store, &key(id, operation, event)).await
 }
 
 /// An open operation, made whole from the record of its beginning.
@@ -72,8 +72,8 @@ pub async fn operation(store: &dyn Store, progress: &Progress) -> Result<Operati
 }
 
 pub async fn operation_if_begun(store: &dyn Store, progress: &Progress) -> Result<Option<Operation>, StoreError> {
-    Ok(match load::<Record>(store, &key(&progress.target.id, &progress.id, "began")).await? {
-        Some((Record { event: Event::Began { spec, undoes, .. }, finding, .. }, _)) => {
+    Ok(match record(store, &progress.target.id, &progress.id, "began").await? {
+        Some(Record { event: Event::Began { spec, undoes, .. }, finding, .. }) => {
             Some(Operation { progress: progress.clone(), spec: *spec, finding, undoes })
         }
         _ => None,
@@ -82,8 +82,8 @@ pub async fn operation_if_begun(store: &dyn Store, progress: &Progress) -> Resul
 
 /// What an operation set out to do, and why.
 pub async fn beginning(store: &dyn Store, id: &str, operation: &str) -> Result<(OperationSpec, Finding), StoreError> {
-    match load::<Record>(store, &key(id, operation, "began")).await? {
-        Some((Record { event: Event::Began { spec, .. }, finding, .. }, _)) => Ok((*spec, finding)),
+    match record(store, id, operation, "began").await? {
+        Some(Record { event: Event::Began { spec, .. }, finding, .. }) => Ok((*spec, finding)),
         _ => Err(missing(store, id, operation)),
     }
 }
@@ -97,8 +97,8 @@ fn missing(store: &dyn Store, id: &str, operation: &str) -> StoreError {
 
 /// How and when an operation ended, if a sweep recorded that and died before it could close the ledger's entry.
 pub async fn ending(store: &dyn Store, progress: &Progress) -> Result<Option<(Ending, Time)>, StoreError> {
-    Ok(match load::<Record>(store, &key(&progress.target.id, &progress.id, "ended")).await? {
-        Some((Record { event: Event::Ended { ending, .. }, at, .. }, _)) => Some((ending, at)),
+    Ok(match record(store, &progress.target.id, &progress.id, "ended").await? {
+        Some(Record { event: Event::Ended { ending, .. }, at, .. }) => Some((ending, at)),
         _ => None,
     })
 }
@@ -115,54 +115,52 @@ pub async fn latest(store: &dyn Store, id: &str, now: Time) -> Result<(Vec<Recor
 /// All of them, or else more than [`MOST_OF_ONE`]. S3 lists only forwards, but a record's name starts with its run's
 /// time, so halving that time finds the last page in a few calls.
 async fn last_keys(store: &dyn Store, folder: &str, now: Time) -> Result<Vec<String>, StoreError> {
-    let time_of = |key: &String| Time::parse_lenient(key.strip_prefix(folder)?.split('-').next()?);
     let (mut early, mut late) = (page(store, folder, folder).await?, now);
     while let Some(from) =
-        early.keys.last().and_then(time_of).filter(|from| !early.is_last && late - *from > Span::minutes(1))
+        early.keys.last().and_then(|key| time_of(key)).filter(|from| !early.is_last && late - *from > Span::minutes(1))
     {
         let middle = from + Span::seconds((late - from).as_seconds() / 2);
-        let after = format!("{folder}{}", middle.format("%Y%m%dT%H%M%SZ"));
+        let after = format!("{folder}{}", stamp(middle));
         match page(store, folder, &after).await? {
             found if found.keys.len() > MOST_OF_ONE && found.keys.last() > early.keys.last() => early = found,
             _ => late = middle,
         }
     }
-    while let Some(last) = early.keys.last().filter(|_| !early.is_last).cloned() {
+    let mut keys = to_the_end(store, folder, early).await?;
+    keys.retain(|key| key.ends_with(".json"));
+    Ok(keys)
+}
+
+/// The keys of `found`, and of every page that follows it.
+async fn to_the_end(store: &dyn Store, folder: &str, mut found: KeyPage) -> Result<Vec<String>, StoreError> {
+    while let Some(last) = found.keys.last().filter(|_| !found.is_last).cloned() {
         let next = page(store, folder, &last).await?;
-        early.is_last = next.is_last || next.keys.last() <= Some(&last);
-        early.keys.extend(next.keys);
+        found.is_last = next.is_last || next.keys.last() <= Some(&last);
+        found.keys.extend(next.keys);
     }
-    Ok(early.keys.into_iter().filter(|key| key.ends_with(".json")).collect())
+    Ok(found.keys)
 }
 
 async fn page(store: &dyn Store, folder: &str, after: &str) -> Result<KeyPage, StoreError> {
-    store.page(folder, after).await.map_err(|fault| StoreError::Unreadable { address: store.address(folder), fault })
+    store.page(folder, after).await.map_err(|fault| unreadable(store, folder, fault))
 }
 
 /// The keys of the records of the runs that began from `since` on. A record's name starts with its run's time.
 pub(super) async fn keys_since(store: &dyn Store, since: Time) -> Result<Vec<String>, StoreError> {
-    let start = since.format("%Y%m%dT%H%M%SZ");
-    let unreadable = |fault| StoreError::Unreadable { address: store.address(ALL), fault };
-    let first = page(store, ALL, ALL).await?;
-    let folders = if first.is_last { BTreeSet::new() } else { store.folders(ALL).await.map_err(unreadable)? };
-    let of_folder = async |name: &String| {
+    let (start, first) = (stamp(since), page(store, ALL, ALL).await?);
+    let of_folder = async |name: String| {
         let folder = format!("{ALL}{name}/");
-        let mut found = page(store, &folder, &format!("{folder}{start}")).await?;
-        while let Some(last) = found.keys.last().filter(|_| !found.is_last).cloned() {
-            let next = page(store, &folder, &last).await?;
-            found.is_last = next.is_last || next.keys.last() <= Some(&last);
-            found.keys.extend(next.keys);
-        }
-        Ok(found.keys)
+        to_the_end(store, &folder, page(store, &folder, &format!("{folder}{start}")).await?).await
     };
-    let mut keys = match folders.len() {
-        _ if first.is_last => first.keys,
-        ..=MOST_FOLDERS_ASKED => {
-            each(&folders, 2 * READS_AT_ONCE, of_folder).await.into_iter().collect::<Result<Vec<_>, _>>()?.concat()
+    let mut keys = if first.is_last {
+        first.keys
+    } else {
+        match folders(store, ALL).await? {
+            few if few.len() <= MOST_FOLDERS_ASKED => try_each(few, 2 * READS_AT_ONCE, of_folder).await?.concat(),
+            _ => list(store, ALL).await?,
         }
-        _ => list(store, ALL).await?,
     };
-    keys.retain(|key| key.ends_with(".json") && key.rsplit('/').next().is_some_and(|name| *name >= *start));
+    keys.retain(|key| key.ends_with(".json") && *name(key) >= *start);
     Ok(keys)
 }
 
@@ -225,10 +223,10 @@ async fn summarize(store: &dyn Store, keys: Vec<String>) -> Result<Vec<Summary>,
 
 async fn read(store: &dyn Store, keys: Vec<String>) -> Result<Summarizer, StoreError> {
     let keys = keys.iter().filter(|key| key.ends_with(".began.json") || key.ends_with(".ended.json"));
-    let mut loads = stream::iter(keys).map(|key| load::<Record>(store, key)).buffer_unordered(READS_AT_ONCE);
+    let mut loads = stream::iter(keys).map(|key| load_one(store, key)).buffer_unordered(READS_AT_ONCE);
     let mut summarizer = Summarizer::default();
     while let Some(loaded) = loads.next().await {
-        loaded?.into_iter().for_each(|(record, _)| summarizer.add(record));
+        loaded?.into_iter().for_each(|record| summarizer.add(record));
     }
     Ok(summarizer)
 }

@@ -8,7 +8,7 @@ use futures::future::{join, try_join};
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
-use super::{READS_AT_ONCE, StoreError, decode, encode, ended_savings, get, history, ledger, load, log, save};
+use super::{READS_AT_ONCE, StoreError, decode, encode, ended_savings, get, history, ledger, load_one, log, save};
 use crate::domain::entries::NEARLY_A_DAY;
 use crate::domain::kinds::LedgerKind;
 use crate::domain::kinds::saving::SavingEnded;
@@ -61,8 +61,8 @@ pub type Ledgers = BTreeMap<String, Ledger>;
 
 /// The index, brought up to date with the ledgers that come with it. `None` if the history must be read instead.
 pub async fn read(store: &dyn Store) -> Option<(Index, Ledgers)> {
-    let (index, ledgers) = join(load::<Index>(store, KEY), ledgers(store)).await;
-    let ((mut index, _), ledgers) = (index.ok()??, ledgers.ok()?);
+    let (index, ledgers) = join(load_one::<Index>(store, KEY), ledgers(store)).await;
+    let (mut index, ledgers) = (index.ok()??, ledgers.ok()?);
     if index.edition < EDITION || !index.marks.keys().eq(ledgers.keys()) {
         return None;
     }
@@ -142,10 +142,8 @@ async fn replace(store: &dyn Store, index: &Index) -> Result<(), StoreError> {
 
 async fn ledgers(store: &dyn Store) -> Result<Ledgers, StoreError> {
     let scopes = ledger::scopes(store).await?;
-    let keys = scopes
-        .iter()
-        .flat_map(|scope| LedgerKind::VARIANTS.iter().map(move |ledger_kind| ledger::key(scope, *ledger_kind)));
-    let with_key = async |key: String| Ok(load::<Ledger>(store, &key).await?.map(|(ledger, _)| (key, ledger)));
+    let keys = scopes.iter().flat_map(|scope| LedgerKind::VARIANTS.iter().map(|kind| ledger::key(scope, *kind)));
+    let with_key = async |key: String| Ok(load_one::<Ledger>(store, &key).await?.map(|ledger| (key, ledger)));
     each(keys, READS_AT_ONCE, with_key).await.into_iter().filter_map(Result::transpose).collect()
 }
 

@@ -5,13 +5,13 @@ use std::pin::pin;
 
 use futures::future::{Either, select};
 
-use super::{READS_AT_ONCE, StoreError, encode, get, load_whole, log, save};
+use super::{READS_AT_ONCE, StoreError, encode, folders, get, load_whole, log, save};
 use crate::domain::kinds::LedgerKind;
 use crate::domain::ledger::{Lease, Ledger, Log};
 use crate::domain::scope::Scope;
 use crate::domain::time::{Span, Time};
-use crate::engine::each;
 use crate::engine::ports::{Clock, Store};
+use crate::engine::try_each;
 
 /// Well under the 15 minutes between sweeps, so that a killed sweep costs no turn. Every save renews it.
 ///
@@ -48,16 +48,11 @@ pub async fn read(store: &dyn Store, scope: &Scope, ledger_kind: LedgerKind) -> 
 
 /// Every scope that has a ledger.
 pub async fn scopes(store: &dyn Store) -> Result<BTreeSet<Scope>, StoreError> {
-    let folders = async |folder: String| {
-        store.folders(&folder).await.map_err(|fault| StoreError::Unreadable { address: store.address(&folder), fault })
+    let of_account = async |account: String| {
+        let regions = folders(store, &format!("ledger/{account}/")).await?;
+        Ok(Vec::from_iter(regions.into_iter().map(|region| Scope { account: account.clone(), region })))
     };
-    let accounts = folders("ledger/".to_owned()).await?;
-    let regions = each(&accounts, READS_AT_ONCE, |account| folders(format!("ledger/{account}/"))).await;
-    let mut scopes = BTreeSet::new();
-    for (account, regions) in accounts.iter().zip(regions) {
-        scopes.extend(regions?.into_iter().map(|region| Scope { account: account.clone(), region }));
-    }
-    Ok(scopes)
+    Ok(try_each(folders(store, "ledger/").await?, READS_AT_ONCE, of_account).await?.into_iter().flatten().collect())
 }
 
 /// What a decision may read of both of a scope's ledgers, as one. It is never saved.
@@ -79,9 +74,8 @@ pub async fn acquire<'a>(
     run_id: &str,
 ) -> Result<Acquired<'a>, StoreError> {
     let key = key(scope, ledger_kind);
-    let (ledger, revision) = load_whole::<Ledger>(store, &key)
-        .await?
-        .map_or((Ledger::default(), None), |(ledger, revision)| (ledger, Some(revision)));
+    let (ledger, revision) = load_whole::<Ledger>(store, &key).await?.unzip();
+    let ledger = ledger.unwrap_or_default();
     if ledger.lease.as_ref().is_some_and(|lease| lease.until > clock.now() && lease.run_id != run_id) {
         return Ok(Acquired::Theirs(ledger));
     }

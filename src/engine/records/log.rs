@@ -2,10 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{StoreError, encode, load, load_whole, save};
+use super::{StoreError, encode, load_one, load_whole, save};
 use crate::domain::ledger::{Log, Logged};
-use crate::engine::each;
 use crate::engine::ports::Store;
+use crate::engine::try_each;
 
 const ENTRIES_A_PAGE: usize = 500;
 /// Fewer cost less in the ledger than the calls that would file them.
@@ -63,13 +63,10 @@ pub async fn after(
     }
     let first = known / ENTRIES_A_PAGE;
     let numbers = first..if known < log.filed { log.filed.div_ceil(ENTRIES_A_PAGE) } else { first };
-    let pages = each(numbers, PAGES_AT_ONCE, async |number| load::<Page>(store, &key(ledger_key, log, number)).await);
-    let mut filed = Vec::new();
-    for page in pages.await {
-        filed.extend(page?.into_iter().flat_map(|(page, _)| page.entries));
-    }
+    let read = async |number| load_one::<Page>(store, &key(ledger_key, log, number)).await;
+    let filed = try_each(numbers, PAGES_AT_ONCE, read).await?.into_iter().flatten().flat_map(|page| page.entries);
     let wanted = log.filed.saturating_sub(known);
-    let mut entries = Vec::from_iter(filed.into_iter().skip(known % ENTRIES_A_PAGE).take(wanted));
+    let mut entries = Vec::from_iter(filed.skip(known % ENTRIES_A_PAGE).take(wanted));
     let recent = log.recent.get(known.saturating_sub(log.filed)..).filter(|_| entries.len() == wanted);
     Ok(recent.map(|recent| {
         entries.extend_from_slice(recent);

@@ -22,6 +22,8 @@ pub mod turns;
 pub mod weekly;
 pub mod zones;
 
+use std::collections::BTreeSet;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -30,11 +32,13 @@ use serde_json::{Value, json};
 use super::ports::{Precondition, Store, Stored};
 use crate::domain::fetched::Fault;
 use crate::domain::format::shorten;
+use crate::domain::policy::RuleFilter;
 use crate::domain::time::Time;
 
 /// The version of every stored document but reports, which carry `schema`.
 const VERSION: u64 = 1;
 const READS_AT_ONCE: usize = 64;
+const UPDATE_TRIES: usize = 5;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -92,8 +96,31 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8], address: &str) -> Result<T, Sto
     }
 }
 
+/// How a run's id begins, and so the name of each document that a run names. These sort by time.
+pub(super) fn stamp(at: Time) -> String {
+    at.format("%Y%m%dT%H%M%SZ")
+}
+
+fn name(key: &str) -> &str {
+    key.rsplit('/').next().unwrap_or(key)
+}
+
+/// When the run that named this document began.
+fn time_of(key: &str) -> Option<Time> {
+    Time::parse_lenient(name(key).split('-').next()?)
+}
+
+/// Each schedule sees only its own kinds, and so has digests of its own.
+fn key_of_schedule(stem: &str, only: &RuleFilter) -> String {
+    format!("{stem}{}.json", String::from_iter(only.words().iter().map(|word| format!("-{word}"))))
+}
+
+fn unreadable(store: &dyn Store, key: &str, fault: Fault) -> StoreError {
+    StoreError::Unreadable { address: store.address(key), fault }
+}
+
 async fn get(store: &dyn Store, key: &str) -> Result<Option<Stored>, StoreError> {
-    store.get(key).await.map_err(|fault| StoreError::Unreadable { address: store.address(key), fault })
+    store.get(key).await.map_err(|fault| unreadable(store, key, fault))
 }
 
 /// A document and its revision.
@@ -102,7 +129,12 @@ async fn load<T: DeserializeOwned>(store: &dyn Store, key: &str) -> Result<Optio
     stored.map(|stored| Ok((decode(&stored.bytes, &store.address(key))?, stored.revision))).transpose()
 }
 
-/// The same for a document that is written back, which would lose any field that this build does not know.
+/// A document alone.
+async fn load_one<T: DeserializeOwned>(store: &dyn Store, key: &str) -> Result<Option<T>, StoreError> {
+    Ok(load(store, key).await?.map(|(document, _)| document))
+}
+
+/// As [`load`], for a document that is written back, which would lose any field that this build does not know.
 async fn load_whole<T: DeserializeOwned + Serialize>(
     store: &dyn Store,
     key: &str,
@@ -147,9 +179,27 @@ async fn save(
     match (store.get(key).await, result) {
         (Ok(Some(stored)), _) if stored.bytes == bytes => Ok(Some(stored.revision)),
         (_, Err(fault)) => Err(StoreError::Unwritable { address: store.address(key), fault }),
-        (Err(fault), _) => Err(StoreError::Unreadable { address: store.address(key), fault }),
+        (Err(fault), _) => Err(unreadable(store, key, fault)),
         _ => Ok(None),
     }
+}
+
+/// Returns the document as it is afterwards, and what `change` gave. The change is made again if a rival writes first.
+async fn update<D: DeserializeOwned + Serialize + Default + Clone + PartialEq, T>(
+    store: &dyn Store,
+    key: &str,
+    change: impl Fn(&mut D) -> T,
+) -> Result<(D, T), StoreError> {
+    for _ in 0..UPDATE_TRIES {
+        let (before, revision) = load_whole::<D>(store, key).await?.unzip();
+        let before = before.unwrap_or_default();
+        let mut after = before.clone();
+        let result = change(&mut after);
+        if after == before || save(store, key, &encode(&after), revision.as_deref()).await?.is_some() {
+            return Ok((after, result));
+        }
+    }
+    Err(StoreError::Overtaken { address: store.address(key) })
 }
 
 /// A document that is only a cache, and its revision. One that cannot be read is empty.
@@ -175,19 +225,23 @@ async fn save_cache(
 
 /// The keys of the documents under `folder`.
 async fn list(store: &dyn Store, folder: &str) -> Result<Vec<String>, StoreError> {
-    let keys =
-        store.list(folder).await.map_err(|fault| StoreError::Unreadable { address: store.address(folder), fault })?;
+    let keys = store.list(folder).await.map_err(|fault| unreadable(store, folder, fault))?;
     Ok(keys.into_iter().filter(|key| key.ends_with(".json")).collect())
+}
+
+async fn folders(store: &dyn Store, folder: &str) -> Result<BTreeSet<String>, StoreError> {
+    store.folders(folder).await.map_err(|fault| unreadable(store, folder, fault))
 }
 
 /// Of documents that are named by a run's id, those from `since` on.
 async fn load_since<T: DeserializeOwned>(store: &dyn Store, folder: &str, since: Time) -> Result<Vec<T>, StoreError> {
-    let (mut keys, start) = (list(store, folder).await?, since.format("%Y%m%dT%H%M%SZ"));
-    keys.retain(|key| key.rsplit('/').next().is_some_and(|name| *name >= *start));
+    let (mut keys, start) = (list(store, folder).await?, stamp(since));
+    keys.retain(|key| *name(key) >= *start);
     load_all(store, &keys).await
 }
 
 async fn load_all<T: DeserializeOwned>(store: &dyn Store, keys: &[String]) -> Result<Vec<T>, StoreError> {
-    let loaded: Vec<_> = stream::iter(keys).map(|key| load(store, key)).buffered(READS_AT_ONCE).try_collect().await?;
-    Ok(loaded.into_iter().flatten().map(|(document, _)| document).collect())
+    let loaded: Vec<_> =
+        stream::iter(keys).map(|key| load_one(store, key)).buffered(READS_AT_ONCE).try_collect().await?;
+    Ok(loaded.into_iter().flatten().collect())
 }

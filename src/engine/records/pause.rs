@@ -1,6 +1,6 @@
 //! The kill switch.
 
-use super::{StoreError, encode, load, load_since, load_whole, save};
+use super::{StoreError, encode, load, load_since, load_whole, save, update};
 use crate::domain::finding::{Hold, HoldCode};
 use crate::domain::pause::{Announced, PauseState, Switched};
 use crate::domain::scope::Scope;
@@ -31,16 +31,7 @@ pub async fn change<T>(
     store: &dyn Store,
     change: impl Fn(&mut PauseState) -> T,
 ) -> Result<(PauseState, T), StoreError> {
-    for _ in 0..5 {
-        let (before, revision) = load_whole::<PauseState>(store, KEY).await?.unzip();
-        let before = before.unwrap_or_default();
-        let mut after = before.clone();
-        let result = change(&mut after);
-        if after == before || save(store, KEY, &encode(&after), revision.as_deref()).await?.is_some() {
-            return Ok((after, result));
-        }
-    }
-    Err(StoreError::Overtaken { address: store.address(KEY) })
+    update(store, KEY, change).await
 }
 
 pub async fn record(store: &dyn Store, switched: &Switched) -> Result<(), StoreError> {

@@ -1,7 +1,7 @@
 //! Who pressed which button, or ran which command. Nothing here is ever rewritten.
 
 use super::history::folder_name;
-use super::{StoreError, encode, list, load_all, save};
+use super::{StoreError, encode, list, load_all, load_since, save};
 use crate::domain::press::Pressed;
 use crate::domain::time::Time;
 use crate::engine::Run;
@@ -23,5 +23,5 @@ pub async fn of_resource(store: &dyn Store, id: &str) -> Result<Vec<Pressed>, St
 }
 
 pub async fn since(store: &dyn Store, since: Time) -> Result<Vec<Pressed>, StoreError> {
-    super::load_since(store, "presses/", since).await
+    load_since(store, "presses/", since).await
 }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{StoreError, list, save};
+use super::{StoreError, folders, get, list, save, time_of};
 use crate::domain::report::Report;
 use crate::domain::scope::Problem;
 use crate::domain::time::{DAY, Time};
@@ -31,11 +31,9 @@ pub struct Outline {
 
 /// When the latest sweep that saved a report began. No report is read, since one can be large.
 pub async fn last_saved_at(store: &dyn Store) -> Result<Option<Time>, StoreError> {
-    let days =
-        store.folders(ALL).await.map_err(|fault| StoreError::Unreadable { address: store.address(ALL), fault })?;
+    let days = folders(store, ALL).await?;
     let Some(day) = days.iter().rfind(|name| Time::parse_lenient(name).is_some()) else { return Ok(None) };
-    let time_of = |key: &String| Time::parse_lenient(key.rsplit('/').next()?.split('-').next()?);
-    Ok(list(store, &format!("{ALL}{day}/")).await?.iter().filter_map(time_of).max())
+    Ok(list(store, &format!("{ALL}{day}/")).await?.iter().filter_map(|key| time_of(key)).max())
 }
 
 /// The latest that was saved in the last `days`.
@@ -43,11 +41,8 @@ pub async fn latest(store: &dyn Store, days: usize, now: Time) -> Result<Option<
     for back in 0..=days {
         // A run's id sorts by time.
         let Some(key) = list(store, &folder(now - DAY.times(back))).await?.into_iter().max() else { continue };
-        let address = store.address(&key);
-        let stored =
-            store.get(&key).await.map_err(|fault| StoreError::Unreadable { address: address.clone(), fault })?;
-        let outline = stored.map(|stored| serde_json::from_slice(&stored.bytes)).transpose();
-        return outline.map_err(|error| StoreError::Corrupt { address, cause: error.to_string() });
+        let outline = get(store, &key).await?.map(|stored| serde_json::from_slice(&stored.bytes)).transpose();
+        return outline.map_err(|error| StoreError::Corrupt { address: store.address(&key), cause: error.to_string() });
     }
     Ok(None)
 }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{StoreError, encode, load, save};
+use super::{StoreError, encode, key_of_schedule, load, save};
 use crate::domain::policy::RuleFilter;
 use crate::domain::report::Totals;
 use crate::domain::time::Time;
@@ -17,13 +17,11 @@ pub struct LastWeekly {
     pub saved_usd: Option<f64>,
 }
 
-fn key(only: &RuleFilter) -> String {
-    format!("digest-weekly{}.json", String::from_iter(only.words().iter().map(|word| format!("-{word}"))))
-}
+const STEM: &str = "digest-weekly";
 
 /// With its revision.
 pub async fn read(store: &dyn Store, only: &RuleFilter) -> Result<Option<(LastWeekly, String)>, StoreError> {
-    load(store, &key(only)).await
+    load(store, &key_of_schedule(STEM, only)).await
 }
 
 /// Returns the new revision, or `None` if another sweep has written first.
@@ -33,5 +31,5 @@ pub async fn write(
     last: &LastWeekly,
     revision: Option<&str>,
 ) -> Result<Option<String>, StoreError> {
-    save(store, &key(only), &encode(last), revision).await
+    save(store, &key_of_schedule(STEM, only), &encode(last), revision).await
 }

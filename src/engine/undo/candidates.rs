@@ -14,7 +14,7 @@ use crate::domain::time::Time;
 use crate::engine::ports::Store;
 use crate::engine::records::index::{self, Ledgers};
 use crate::engine::records::{StoreError, history, ledger};
-use crate::engine::{Run, each};
+use crate::engine::{Run, each, try_each};
 
 const AT_ONCE: usize = 32;
 
@@ -65,7 +65,7 @@ pub async fn candidates(store: &dyn Store, subject: &str) -> Result<Vec<Candidat
         Some(ledger) => Ok((ledger.clone(), Some(ledger.serial))),
         None => ledger::read(store, scope, *ledger_kind).await.map(|ledger| (ledger, None)),
     };
-    let ledgers = each(&wanted, AT_ONCE, read).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+    let ledgers = try_each(&wanted, AT_ONCE, read).await?;
     let ledgers: BTreeMap<_, _> = wanted.into_iter().zip(ledgers).collect();
     let found = each(by_resource, AT_ONCE, async |((scope, target), history): ((Scope, Target), Vec<Summary>)| {
         let (ledger, as_of) = &ledgers[&(scope, LedgerKind::of(target.kind))];
@@ -79,7 +79,7 @@ pub async fn candidates(store: &dyn Store, subject: &str) -> Result<Vec<Candidat
 
 enum Plan<'a> {
     CallOff,
-    /// These come first.
+    /// The `later` actions are reversed first.
     Reverse {
         later: Vec<&'a Summary>,
     },
