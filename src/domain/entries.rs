@@ -196,6 +196,12 @@ pub struct Begun {
 }
 
 impl Warning {
+    /// Its rule's name, from the `key` that it is kept under. While another policy has a rule of that name, the key is
+    /// `NAME@POLICY`.
+    pub fn rule_name<'a>(&self, key: &'a str) -> &'a str {
+        self.policy.as_ref().and_then(|policy| key.strip_suffix(policy)?.strip_suffix('@')).unwrap_or(key)
+    }
+
     pub fn told(&self) -> Option<&Told> {
         self.about.as_ref()?.told.as_ref()
     }

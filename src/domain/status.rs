@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::entries::{About, Warning};
 use super::finding::Finding;
 use super::kind::Kind;
-use super::kinds::saving::StateAfterAction;
+use super::kinds::saving::{OpenSaving, StateAfterAction};
 use super::ledger::Ledger;
 use super::pause::Pause;
 use super::plan::STALE_AFTER_DUE;
@@ -80,11 +80,7 @@ impl Status {
                 operation: Some(progress.id.clone()),
                 ..entry(&progress.target, progress.begun_at, "under way")
             }));
-            let is_off = |state: &StateAfterAction| state.is_stop() || *state == StateAfterAction::EndpointAtZero;
-            let off = ledger
-                .open_savings
-                .iter()
-                .filter(|it| is_off(&it.state_after) && !it.is_being_reversed && !it.is_paused);
+            let off = ledger.open_savings.iter().filter(|saving| is_still_off(saving, ledger));
             stopped.extend(off.map(|saving| Entry {
                 operation: Some(saving.operation.clone()),
                 ..entry(&saving.target, saving.confirmed_at, "stopped")
@@ -113,6 +109,16 @@ impl Status {
     }
 }
 
+/// An undo or a wake counts against it while that is under way, or once it has worked. One that failed does not.
+fn is_still_off(saving: &OpenSaving, ledger: &Ledger) -> bool {
+    let OpenSaving { target, state_after, confirmed_at, .. } = saving;
+    let back_at = ledger.resources.get(target).and_then(|entry| entry.restored_at.max(entry.woken.map(|it| it.at)));
+    let is_back = || ledger.view().open_operation(target).is_some() || back_at >= Some(*confirmed_at);
+    (state_after.is_stop() || *state_after == StateAfterAction::EndpointAtZero)
+        && !saving.is_paused
+        && !(saving.is_being_reversed && is_back())
+}
+
 impl Entry {
     fn new(Scope { account, region }: &Scope, target: &Target, at: Time, what: &str) -> Self {
         let (id, account, region, what) = (target.id.clone(), account.clone(), region.clone(), what.to_owned());
@@ -136,8 +142,8 @@ impl Entry {
         }
     }
 
-    fn of_warning(self, rule: &str, warning: &Warning) -> Self {
-        let rule = Some(rule.to_owned());
+    fn of_warning(self, key: &str, warning: &Warning) -> Self {
+        let rule = Some(warning.rule_name(key).to_owned());
         match warning.about.as_deref().cloned() {
             Some(About { name, team, owner, action, monthly_saving_usd, told, .. }) => {
                 Self { name, team, owner, rule, what: action.to_string(), monthly_saving_usd, told, ..self }

@@ -8,7 +8,7 @@ from pytest import approx
 
 from harness.clock import HOUR, epoch
 from harness.diary import Diary
-from harness.policies import STOP, STOP_NOW, policy_text
+from harness.policies import STOP, STOP_NOW, policy_text, rule
 from harness.processes import REPOSITORY
 from harness.slack_api import BOT_TOKEN
 from harness.volumes import Volume, volume_rule
@@ -72,6 +72,31 @@ def test_status_follows_a_machine_from_its_warning_to_its_restart(world):
     box.start()
     world.apply(after="1h")
     assert status(world)["stopped"] == []
+
+
+def test_a_machine_is_listed_as_stopped_until_an_undo_has_worked(world):
+    world.policy(STOP_NOW)
+    box = world.instance()
+    world.apply()
+    world.clock.advance("1h")
+    world.aws.on("StartInstances").refuse("InsufficientInstanceCapacity", "Insufficient capacity.", 500)
+
+    world.run("undo", box.id, "--yes", code=3)
+    assert ids(status(world)["stopped"]) == [box.id]
+
+    world.aws.heal()
+    world.run("undo", box.id, "--yes")
+    assert status(world)["stopped"] == []
+
+
+def test_status_names_a_rule_plainly_though_another_policy_has_its_namesake(world):
+    world.instance()
+    for grace in ("2h", "9h"):
+        world.apply(
+            "--policy", world.write(f"{grace}.yaml", policy_text(rule("stop", name="idle", grace=grace)))
+        )
+
+    assert [due["rule"] for due in status(world)["due"]] == ["idle", "idle"]
 
 
 def test_status_shows_an_open_operation_and_makes_no_call(world):

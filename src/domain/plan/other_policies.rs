@@ -23,14 +23,13 @@ pub fn set_apart(ledger: &mut Ledger, policy: &Policy, source: &str, now: Time) 
     };
     for (kind, _, entry) in ledger.resources.all_mut() {
         for (key, warning) in std::mem::take(&mut entry.warnings) {
-            let suffix = format!("@{}", warning.policy.as_deref().unwrap_or_default());
-            let name = key.strip_suffix(&suffix).filter(|_| warning.policy.is_some()).unwrap_or(&key);
+            let name = warning.rule_name(&key);
             let is_ours = warning.policy.as_ref().is_none_or(|theirs| theirs == source)
                 || warning.policy_settings.as_ref() == Some(&whole);
             let key = match own.contains(&(kind, name)) {
                 true if is_ours => name.to_owned(),
                 _ if has_expired(&warning) => continue,
-                true => format!("{name}{suffix}"),
+                true => format!("{name}@{}", warning.policy.as_deref().unwrap_or_default()),
                 false => key,
             };
             entry.warnings.insert(key, warning);
