@@ -86,13 +86,14 @@ impl Diff {
                 now: estate.observed_at,
             };
             let mut both: BTreeMap<Target, [Verdicts<'_>; 2]> = BTreeMap::new();
+            let mut kinds = BTreeSet::new();
             for (which, side) in [old, new].into_iter().enumerate().filter(|(_, side)| side.sweeps(&estate.scope)) {
                 for judged in judge(facts(side.policy)) {
                     both.entry(judged.subject.target.clone()).or_default()[which].push(judged);
                 }
-                let unseen = side.policy.rules.iter().filter(|rule| !estate.has_tried(rule.resource));
-                errors.extend(unseen.map(|rule| estate.lacks(rule.resource)));
+                kinds.extend(side.policy.rules.iter().map(|rule| rule.resource));
             }
+            errors.extend(kinds.into_iter().filter(|kind| !estate.has_tried(*kind)).map(|kind| estate.lacks(kind)));
             for verdicts in both.values() {
                 compare(verdicts, [facts(old.policy), facts(new.policy)], ledger.is_some(), &mut changes);
             }

@@ -6,8 +6,10 @@ import pytest
 from pytest import approx
 
 from harness.diary import NIGHTS, Diary
+from harness.endpoint_kinds import endpoint_rule
 from harness.manual import paste
 from harness.policies import REPORT, STOP, policy_text
+from harness.volumes import volume_rule
 
 MONTHLY = 0.42 * 730
 
@@ -98,6 +100,20 @@ def test_a_capture_gives_the_dollars_and_markdown_with_no_call(world, diff):
     assert totals == {"newly_acted_on": {"resources": 1, "monthly_usd": approx(MONTHLY)}}
     assert "Newly acted on" in text and "<c>" not in text and "a|b" not in text
     assert len(world.aws.log) == calls
+
+
+def test_each_kind_that_a_capture_lacks_is_named_once(world):
+    world.run("capture", "--out", "estate.json")
+    world.policy(volume_rule("delete"), endpoint_rule("delete"))
+
+    result = world.run(
+        "diff", "policy.yaml", "policy.yaml", "--from", "estate.json", "--format", "json", code=3
+    )
+
+    assert [error["message"].split(":")[0] for error in result.json["errors"]] == [
+        "the capture holds no endpoints",
+        "the capture holds no volumes",
+    ]
 
 
 def test_a_bad_policy_is_refused_before_any_call(world):
