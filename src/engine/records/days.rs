@@ -176,4 +176,16 @@ mod tests {
         save(&store, &key(NOW - Span::days(4)), b"{", None).await.unwrap();
         assert_agrees_with_the_history(&store, NOW).await;
     }
+
+    #[tokio::test]
+    async fn what_a_newer_release_wrote_is_neither_used_nor_written_over() {
+        for key in [key(NOW), COVERED.to_owned()] {
+            let (store, newer) = (paged().await, br#"{"version":2}"#);
+            store.remove(&key);
+            save(&store, &key, newer, None).await.unwrap();
+            maintain(&store, NOW + Span::hours(2)).await.unwrap();
+            assert_agrees_with_the_history(&store, NOW + Span::hours(2)).await;
+            assert_eq!(store.get(&key).await.unwrap().unwrap().bytes, newer);
+        }
+    }
 }
