@@ -38,6 +38,11 @@ impl S3Address {
         self.with_key(format!("{}{slash}", self.key))
     }
 
+    /// What has the name `rest` in this folder.
+    pub fn join(&self, rest: &str) -> Self {
+        self.with_key(format!("{}{rest}", self.key))
+    }
+
     /// Whether `other` is at or under this folder.
     pub fn holds(&self, other: &Self) -> bool {
         self.bucket == other.bucket && other.key.starts_with(&self.key)

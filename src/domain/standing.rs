@@ -4,7 +4,7 @@ use super::finding::{Finding, HoldCode, Verdict};
 use super::policy::Condition;
 
 /// What a finding means for the bill, most pressing first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::VariantArray)]
 pub enum Standing {
     /// By the very sweep that found it.
     Reclaimed,

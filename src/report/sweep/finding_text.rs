@@ -6,18 +6,6 @@ use crate::domain::standing::{Standing, share_at_stake};
 use crate::domain::time::Time;
 use crate::report::sheet::Tone;
 
-/// In the order of [`Standing`].
-pub const STANDINGS: [Standing; 8] = [
-    Standing::Reclaimed,
-    Standing::Reclaimable,
-    Standing::Held,
-    Standing::Unmonitored,
-    Standing::Other,
-    Standing::Exempt,
-    Standing::Unknown,
-    Standing::Clear,
-];
-
 pub fn label(standing: Standing) -> &'static str {
     match standing {
         Standing::Reclaimed => "Reclaimed",

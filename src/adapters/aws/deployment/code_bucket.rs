@@ -60,11 +60,11 @@ impl CodeBucket {
 
     pub async fn keys(&self, prefix: &str) -> Result<Vec<String>, Fault> {
         let call = self.aws.s3().list_objects_v2().bucket(&self.name).expected_bucket_owner(&self.owner);
-        let (mut keys, pages) = (Vec::new(), all_pages!(call.prefix(prefix), next_continuation_token));
-        let listed = self.aws.caller.pages("ListObjectsV2", pages, |page| {
-            keys.extend(page.contents.into_iter().flatten().filter_map(|object| object.key));
-        });
-        listed.await.map(|()| keys)
+        let pages = all_pages!(call.prefix(prefix), next_continuation_token);
+        self.aws
+            .caller
+            .list("ListObjectsV2", pages, |page| page.contents.into_iter().flatten().filter_map(|it| it.key))
+            .await
     }
 
     pub async fn remove(&self, key: &str) -> Result<(), Fault> {

@@ -55,27 +55,23 @@ impl CopyFolder {
         }
     }
 
-    fn locate(&self, key: &str) -> S3Address {
-        self.root.with_key(format!("{}{key}", self.root.key))
-    }
-
     /// S3 checks what arrives against the checksum that the SDK sends with it.
     pub async fn put(&self, key: &str, bytes: Vec<u8>) -> Result<(), Fault> {
-        let S3Address { bucket, key } = self.locate(key);
+        let S3Address { bucket, key } = self.root.join(key);
         let call = self.aws.s3().put_object().bucket(bucket).key(key).body(bytes.into());
         self.aws.caller.send("PutObject", call.customize().disable_payload_signing().send()).await.map(drop)
     }
 
     /// Up to a little past `limit`.
     pub async fn get(&self, key: &str, limit: usize) -> Result<Vec<u8>, Fault> {
-        let address = self.locate(key);
+        let address = self.root.join(key);
         let stored = self.aws.get_object(&address, limit).await?;
         stored.map(|stored| stored.bytes).ok_or_else(|| Fault::refused(format!("{address} is missing")))
     }
 
     /// The size of each object in `folder` that can be read, by its name there.
     pub async fn sizes(&self, folder: &str) -> Result<BTreeMap<String, u64>, Fault> {
-        let (folder, sizes) = (self.locate(folder), RefCell::new(BTreeMap::new()));
+        let (folder, sizes) = (self.root.join(folder), RefCell::new(BTreeMap::new()));
         let take = |object: Object| {
             let name = object.key.strip_prefix(&folder.key).filter(|_| !ARCHIVED.contains(&&*object.storage_class));
             sizes.borrow_mut().extend(name.map(|name| (name.to_owned(), object.size)));
@@ -85,7 +81,7 @@ impl CopyFolder {
     }
 
     pub async fn remove(&self, key: &str) -> Result<(), Fault> {
-        let S3Address { bucket, key } = self.locate(key);
+        let S3Address { bucket, key } = self.root.join(key);
         let call = self.aws.s3().delete_object().bucket(bucket).key(key);
         self.aws.caller.send("DeleteObject", call.send()).await.map(drop)
     }

@@ -62,24 +62,20 @@ impl S3Store {
         // It works up to the deadline itself: saving is what the time after the last read is for.
         Self { root: root.as_folder(), aws: aws.regional(&aws.region_of(&root.bucket).await, aws.deadline) }
     }
-
-    fn locate(&self, key: &str) -> S3Address {
-        self.root.with_key(format!("{}{key}", self.root.key))
-    }
 }
 
 #[async_trait(?Send)]
 impl Store for S3Store {
     fn address(&self, key: &str) -> String {
-        self.locate(key).to_string()
+        self.root.join(key).to_string()
     }
 
     async fn get(&self, key: &str) -> Result<Option<Stored>, Fault> {
-        self.aws.get_object(&self.locate(key), Stored::LARGEST).await?.map(Stored::within_limit).transpose()
+        self.aws.get_object(&self.root.join(key), Stored::LARGEST).await?.map(Stored::within_limit).transpose()
     }
 
     async fn put(&self, key: &str, bytes: &[u8], precondition: Precondition<'_>) -> Result<Option<String>, Fault> {
-        let S3Address { bucket, key } = self.locate(key);
+        let S3Address { bucket, key } = self.root.join(key);
         let content_type = if key.ends_with(".html") { "text/html; charset=utf-8" } else { "application/json" };
         let mut tries = 0;
         loop {
@@ -103,19 +99,19 @@ impl Store for S3Store {
         let keys = RefCell::new(Vec::new());
         let take =
             |object: Object| keys.borrow_mut().extend(object.key.strip_prefix(&self.root.key).map(str::to_owned));
-        stretch(&self.aws, ObjectQuery::of(&self.locate(folder)), None, &take).await?;
+        stretch(&self.aws, ObjectQuery::of(&self.root.join(folder)), None, &take).await?;
         Ok(keys.into_inner())
     }
 
     async fn page(&self, folder: &str, after: &str) -> Result<KeyPage, Fault> {
-        let (prefix, after) = (self.locate(folder), self.locate(after));
+        let (prefix, after) = (self.root.join(folder), self.root.join(after));
         let page = self.aws.list_objects(ObjectQuery { after: Some(&after.key), ..ObjectQuery::of(&prefix) }).await?;
         let keys = page.objects.iter().filter_map(|object| object.key.strip_prefix(&self.root.key));
         Ok(KeyPage { keys: keys.map(str::to_owned).collect(), is_last: page.next.is_none() })
     }
 
     async fn folders(&self, folder: &str) -> Result<BTreeSet<String>, Fault> {
-        let (prefix, mut names, mut paging) = (self.locate(folder), BTreeSet::new(), Paging::default());
+        let (prefix, mut names, mut paging) = (self.root.join(folder), BTreeSet::new(), Paging::default());
         loop {
             let query = ObjectQuery { token: paging.token.as_deref(), one_level: true, ..ObjectQuery::of(&prefix) };
             let page = self.aws.list_objects(query).await?;

@@ -8,13 +8,15 @@ use std::io::{self, Write};
 
 use askama::Template;
 use serde::Serialize;
+use strum::VariantArray;
 
 use self::row::RowData;
-use super::finding_text::{self, STANDINGS};
+use super::finding_text;
 use super::overview;
 use crate::domain::attribution::Owned;
 use crate::domain::finding::Finding;
 use crate::domain::report::{Report, Row, address};
+use crate::domain::standing::Standing;
 use crate::report::html::Addition;
 use crate::report::labels::{group_name, heading};
 use crate::report::sheet::{Tone, html};
@@ -39,7 +41,7 @@ struct Findings {
 
 #[derive(Serialize)]
 struct Data<'a> {
-    standings: [StandingData; 8],
+    standings: Vec<StandingData>,
     groups: Vec<String>,
     rows: Vec<RowData<'a>>,
 }
@@ -79,8 +81,9 @@ fn data(report: &Report, rows: &[Row]) -> serde_json::Result<String> {
         RowData::new(report, row, siblings, group)
     });
     serde_json::to_string(&Data {
-        standings: STANDINGS
-            .map(|standing| StandingData { label: finding_text::label(standing), tone: finding_text::tone(standing) }),
+        standings: (Standing::VARIANTS.iter())
+            .map(|&standing| StandingData { label: finding_text::label(standing), tone: finding_text::tone(standing) })
+            .collect(),
         groups: report.groups.iter().map(|group| group_name(group.name.as_deref(), report.by)).collect(),
         rows: rows.collect(),
     })
