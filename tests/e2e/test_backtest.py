@@ -202,7 +202,7 @@ def test_with_no_policy_the_defaults_act_and_a_report_only_rule_does_not(world):
     del world.env["GPUSWEEP_POLICY"]
     defaults = backtest(world, "--days", 1, "--region", "us-east-1")
 
-    assert reporting["totals"]["stops"] == 0 and "the action stop" in reporting["notes"][0]
+    assert reporting["totals"]["stops"] == 0 and "an action such as stop" in reporting["notes"][0]
     assert defaults["totals"]["stops"] == 1 and "No policy was given" in defaults["notes"][0]
 
 

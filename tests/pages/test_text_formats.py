@@ -87,6 +87,6 @@ def test_markdown_lists_the_costliest_and_counts_the_rest(tmp_path):
 
     markdown = render(sweep, "markdown")
 
-    listed = re.findall(r"^\| job-\d+ .*?\| \$([\d,]+) \|", markdown, re.MULTILINE)
+    listed = re.findall(r"^\| job-\d+ \S+ \| [a-z].*?\| \$([\d,]+) \|", markdown, re.MULTILINE)
     assert len(listed) == 40 and listed[0] == "16,029"
     assert f"And {sum(totals[standing] for standing in STANDINGS) - 40} more" in markdown
