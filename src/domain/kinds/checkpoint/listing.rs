@@ -66,7 +66,7 @@ impl Listing {
         }
         let (group, signs) = (self.group(folder, file), Signs::of(file));
         if group.is_none() && pointers::is_pointer(&object.key, object.size) {
-            self.pointers.entry(folder.to_owned()).or_default().push((file.to_owned(), object.size));
+            push_tightly(self.pointers.entry(folder.to_owned()).or_default(), (file.to_owned(), object.size));
         }
         if signs.for_siblings() != Signs::default() {
             // torchtune keeps its state in a folder of its own, beside the epochs.
@@ -224,7 +224,7 @@ impl Listing {
                 (names::pattern(name), counter.map_or_else(unproven, |counter| counter.step))
             }
         };
-        runs.entry((folder.to_owned(), pattern)).or_default().push_mut(Checkpoint {
+        let checkpoint = Checkpoint {
             name: name.to_owned(),
             step,
             layout,
@@ -235,7 +235,8 @@ impl Listing {
             anchor: summary.first_key,
             tags: Fetched::NotFetched,
             members: Vec::new(),
-        })
+        };
+        push_tightly(runs.entry((folder.to_owned(), pattern)).or_default(), checkpoint)
     }
 
     fn run(&self, folder: String, pattern: String, mut checkpoints: Vec<Checkpoint>) -> Run {
@@ -260,6 +261,7 @@ impl Listing {
             }
             pointers.extend(own);
         }
+        pointers.shrink_to_fit();
         Run { folder, pattern, checkpoints, pointers, has_best_copy }
     }
 
@@ -273,6 +275,14 @@ impl Listing {
         };
         self.pointers.get(folder).into_iter().flatten().map(pointer).collect()
     }
+}
+
+/// Grows the list by an eighth at a time. There is one for each checkpoint or run, so doubling would waste a lot.
+fn push_tightly<T>(list: &mut Vec<T>, item: T) -> &mut T {
+    if list.len() == list.capacity() {
+        list.reserve_exact(list.len() / 8 + 1);
+    }
+    list.push_mut(item)
 }
 
 /// In any spelling, such as `gpusweep_keep.txt`: an attempt to protect must not fail for a dot or a dash.
@@ -310,7 +320,7 @@ fn record<'a>(summaries: &'a mut BTreeMap<String, Summary>, path: &str, object: 
     if let Some(set) = names::shard_total(split_key(&object.key).1) {
         match summary.shards.iter_mut().find(|(own, _)| *own == set) {
             Some((_, seen)) => *seen += 1,
-            None => summary.shards.push((set, 1)),
+            None => _ = push_tightly(&mut summary.shards, (set, 1)),
         }
     }
     summary
